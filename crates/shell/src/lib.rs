@@ -1,6 +1,8 @@
 //! The sandbox: a plan of what a command may touch, and the kernel back ends that enforce one.
 
+pub mod layers;
 mod plan;
+pub mod seatbelt;
 mod wire;
 
 pub use plan::{Access, Backend, Plan, Rule};

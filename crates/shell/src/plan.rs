@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::layers::may_exist;
+
 /// What a command may do with a path and all below it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Access {
@@ -70,8 +72,9 @@ impl Plan {
     /// whose path does not exist splits nothing.
     pub fn splits(&self, folder: &Path) -> bool {
         self.access(folder) == Access::Write
-            && self.rules.iter().any(|rule| {
-                rule.access < Access::Write && rule.path.starts_with(folder) && rule.path.symlink_metadata().is_ok()
-            })
+            && self
+                .rules
+                .iter()
+                .any(|rule| rule.access < Access::Write && rule.path.starts_with(folder) && may_exist(&rule.path))
     }
 }
