@@ -1,0 +1,168 @@
+//! Frees disk and loses nothing: a stale worktree is put away, and removed only if it then holds no work.
+
+pub(crate) mod build_output;
+pub(crate) mod history;
+mod prune;
+mod report;
+pub(crate) mod survey;
+mod trim;
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+pub use report::{Cleaned, Cleanup, Outcome};
+
+use crate::session::{Caller, Session};
+use crate::setup::Setup;
+use crate::system::processes::OpenPaths;
+use crate::system::{files, paths};
+use crate::worktree::{Locked, Worktree};
+use crate::{Progress, Result, project, text};
+
+const DAY: u64 = 24 * 3600;
+
+struct Sweep<'a> {
+    setup: &'a Setup,
+    open_paths: OpenPaths,
+    is_dry_run: bool,
+}
+
+type Fate = (Outcome, String, u64);
+
+fn skipped(reason: impl Into<String>) -> Fate {
+    (Outcome::Skipped, reason.into(), 0)
+}
+
+pub fn cleanup_worktrees(caller: &Caller, is_dry_run: bool, progress: Progress) -> Result<Cleanup> {
+    let session = Session::for_project_tool(caller, "clean up worktrees")?;
+    let setup = &*session.setup;
+    if !is_dry_run {
+        project::finish_interrupted_moves(setup)?;
+    }
+    let sweep = Sweep { setup, open_paths: OpenPaths::now(), is_dry_run };
+    let (mut cleanup, mut removed) = (Cleanup { is_dry_run, ..Cleanup::default() }, HashSet::new());
+    for project_id in Worktree::project_ids(setup) {
+        for name in Worktree::names_in(setup, &project_id) {
+            progress(&format!("Looking at {project_id}/{name}"));
+            let fate = Worktree::named(setup, &project_id, &name).and_then(|worktree| {
+                let fate = sweep.decide(&worktree)?;
+                removed.extend((is_dry_run && fate.0 == Outcome::Removed).then_some(worktree.workdir));
+                Ok(fate)
+            });
+            let (outcome, detail, freed_bytes) =
+                fate.unwrap_or_else(|error| skipped(format!("left as it is: {error}")));
+            cleanup.worktrees.push(Cleaned { project_id: project_id.clone(), name, outcome, detail, freed_bytes });
+        }
+        if !is_dry_run {
+            let trimmed = trim::trim(setup, &project_id)
+                .inspect_err(|error| tracing::warn!(project_id, %error, "store not trimmed"));
+            cleanup.trimmed_bytes += trimmed.unwrap_or(0);
+        }
+    }
+    let dead = prune::dead_sessions(setup, &removed);
+    cleanup.pruned_sessions = dead.len();
+    if !is_dry_run {
+        prune::prune(setup, &dead)?;
+    }
+    Ok(cleanup)
+}
+
+/// For `end_of_session = "cleanup"`. It never removes: the session may go on with its next message.
+pub(crate) fn put_away(setup: &Setup, worktree: &Worktree) -> Result<Vec<String>> {
+    let Some(mut locked) = worktree.lock_if_idle(setup)?.filter(|locked| locked.is_ready()) else {
+        return Ok(Vec::new());
+    };
+    if obstacle(&locked, &OpenPaths::now()).is_none() {
+        locked.attempt("put the worktree away", |locked| locked.shelve(&survey::survey(locked)?));
+    }
+    Ok(locked.notes)
+}
+
+/// Why a worktree that no turn is using still has to stay in place.
+pub(crate) fn obstacle(worktree: &Worktree, open_paths: &OpenPaths) -> Option<String> {
+    if worktree.is_locked_by_user() {
+        return Some("it is locked".into());
+    }
+    let user = open_paths.user_of(&paths::resolve(&worktree.workdir))?;
+    Some(format!("process {user} is running in it"))
+}
+
+impl Sweep<'_> {
+    fn decide(&self, worktree: &Worktree) -> Result<Fate> {
+        let foreign = || Ok(skipped("the plugin did not make it"));
+        if !worktree.is_recorded() && !worktree.looks_like_ours(self.setup) {
+            return foreign();
+        }
+        let Some(mut locked) = worktree.lock_if_idle(self.setup)? else {
+            return Ok(skipped("a turn is running in it"));
+        };
+        let is_leftover =
+            !locked.is_recorded() && !locked.workdir.exists() && files::entries(&locked.own_folder).next().is_none();
+        if locked.draft().exists() || is_leftover {
+            let freed = files::disk_use(&locked.own_folder);
+            if !self.is_dry_run {
+                locked.remove(None)?;
+            }
+            return Ok((Outcome::Removed, "it was never finished".into(), freed));
+        }
+        if !locked.is_recorded() {
+            let Some(record) = locked.inferred_record(self.setup, &locked.project) else { return foreign() };
+            locked.record = record;
+        } else if !self.is_dry_run {
+            locked.follow_main_copy()?;
+        }
+        if let Some(reason) = obstacle(&locked, &self.open_paths) {
+            return Ok(skipped(reason));
+        }
+        let idle = survey::last_activity(&locked)?.elapsed().unwrap_or_default();
+        if idle.as_secs() < u64::from(self.setup.config.worktree.stale_days) * DAY && !locked.shelf().exists() {
+            return Ok((Outcome::Kept, format!("last used {}", ago(idle)), 0));
+        }
+        self.clean(locked, idle)
+    }
+
+    fn clean(&self, mut locked: Locked, idle: Duration) -> Result<Fate> {
+        let (survey, history) = (survey::survey(&locked)?, history::examine(self.setup, &locked)?);
+        let (was_shelved, has_files) = (locked.shelf().exists(), locked.shelf().exists() || locked.workdir.exists());
+        let is_stale = idle.as_secs() >= u64::from(self.setup.config.worktree.stale_days) * DAY;
+        let mut can_go = is_stale && !survey.has_work() && history.unmerged.is_empty();
+        let whole = if can_go { files::disk_use(&locked.workdir) + files::disk_use(&locked.own_folder) } else { 0 };
+        if !self.is_dry_run {
+            if !locked.is_recorded() {
+                locked.adopt()?;
+            }
+            if !can_go && !was_shelved {
+                locked.attempt("update the branch in the main copy", Locked::publish);
+            }
+            if has_files {
+                locked.shelve(&survey)?;
+                // Now that nobody can reach the files, a second look sees whatever was saved during the first.
+                can_go = can_go
+                    && !survey::survey(&locked)?.has_work()
+                    && history::examine(self.setup, &locked)?.unmerged.is_empty();
+            }
+            if can_go {
+                locked.remove(history.published)?;
+            }
+        }
+        Ok(match (can_go, was_shelved, has_files) {
+            (true, ..) => (Outcome::Removed, if history.had_commits { "merged" } else { "unused" }.into(), whole),
+            (false, true, _) => (Outcome::Kept, format!("put away earlier, last used {}", ago(idle)), 0),
+            (false, _, false) => (
+                Outcome::Kept,
+                format!("its folder was deleted, but it still has {}", report::saved(&survey, &history)),
+                0,
+            ),
+            (false, ..) => (Outcome::PutAway, report::saved(&survey, &history), survey.spare_bytes),
+        })
+    }
+}
+
+pub(crate) fn ago(time: Duration) -> String {
+    match time.as_secs() {
+        0..60 => "just now".into(),
+        seconds @ 60..3600 => format!("{} ago", text::count(seconds as usize / 60, "minute")),
+        seconds @ 3600..DAY => format!("{} ago", text::count(seconds as usize / 3600, "hour")),
+        seconds => format!("{} ago", text::count((seconds / DAY) as usize, "day")),
+    }
+}

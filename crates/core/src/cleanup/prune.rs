@@ -1,0 +1,55 @@
+//! Prunes the state folder: sessions whose worktrees are gone, and what killed processes left.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::Result;
+use crate::sandbox::launcher::TICKETS;
+use crate::session::binding::{self, Binding, SESSIONS};
+use crate::setup::Setup;
+use crate::system::lock::{Lock, Mode};
+use crate::system::{files, paths};
+use crate::worktree::Worktree;
+
+const DAY: Duration = Duration::from_secs(24 * 3600);
+/// For what an unbound session has left, and for logs in their default place.
+const KEPT_FOR: Duration = DAY.saturating_mul(30);
+
+/// The sessions whose worktree is gone, or is among `going`.
+pub(super) fn dead_sessions(setup: &Setup, going: &HashSet<PathBuf>) -> Vec<(String, Binding)> {
+    let is_dead = |binding: &Binding| {
+        let is_gone = |worktree: Worktree| {
+            !worktree.workdir.exists() && !worktree.own_folder.exists() && !Lock::is_held(&worktree.use_lock(setup))
+        };
+        going.contains(&binding.workdir) || Worktree::at(&binding.workdir).is_ok_and(is_gone)
+    };
+    let bindings =
+        binding::sessions(setup).filter_map(|session| Some((binding::read(setup, &session).ok()??, session)));
+    bindings.filter(|(binding, _)| is_dead(binding)).map(|(binding, session)| (session, binding)).collect()
+}
+
+pub(super) fn prune(setup: &Setup, dead: &[(String, Binding)]) -> Result<()> {
+    if !dead.is_empty() {
+        binding::retire(setup, dead)?;
+    }
+    for (session, _) in dead {
+        files::remove(&setup.state(SESSIONS).join(session))?;
+    }
+    let older_than = |folder: &str, limit| {
+        files::entries(&setup.state(folder))
+            .map(|entry| entry.path())
+            .filter(move |path| files::age(path).is_some_and(|age| age > limit))
+    };
+    let is_unbound = |folder: &PathBuf| !binding::file(setup, &paths::name_of(folder)).exists();
+    let expired = older_than(TICKETS, DAY)
+        .chain(older_than("logs", KEPT_FOR))
+        .chain(older_than(SESSIONS, KEPT_FOR).filter(is_unbound));
+    expired.collect::<Vec<_>>().iter().try_for_each(|path| files::remove(path))?;
+    for file in older_than("locks/subagents", DAY) {
+        if let Some(lock) = Lock::attempt(&file, Mode::Exclusive)? {
+            lock.discard();
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,104 @@
+//! Frees the object files that only a project's store still has, after the main copy's `git gc`.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use bstr::ByteSlice;
+
+use super::history;
+use crate::Result;
+use crate::git::{self, Git, refs, store};
+use crate::setup::Setup;
+use crate::system::lock::{Lock, Mode};
+use crate::system::{files, os};
+use crate::worktree::mirror::Mirror;
+use crate::worktree::remove::TRASH;
+use crate::worktree::{Locked, Worktree};
+
+/// Returns the bytes freed. Does nothing while any of the project's worktrees is in use.
+pub(super) fn trim(setup: &Setup, project_id: &str) -> Result<u64> {
+    let any = Worktree::named(setup, project_id, "any")?;
+    _ = files::remove(&any.project_folder.join(TRASH));
+    if !any.store().exists() {
+        return Ok(0);
+    }
+    let Some(_trimming) = Lock::attempt(&any.store_lock(), Mode::Exclusive)? else { return Ok(0) };
+    let mut worktrees = Worktree::names_in(setup, project_id)
+        .map(|name| Worktree::named(setup, project_id, &name))
+        .collect::<Result<Vec<_>>>()?;
+    worktrees.retain(|worktree| worktree.own_folder.exists());
+    if worktrees.is_empty() {
+        let freed = files::disk_use(&any.store());
+        let doomed = any.project_folder.join(TRASH).join("store");
+        return files::rename(&any.store(), &doomed)
+            .and_then(|()| files::remove(files::parent(&doomed)))
+            .map(|()| freed);
+    }
+
+    let mut borrowers = BTreeMap::<_, Vec<_>>::new();
+    let mut locks = Vec::new();
+    for worktree in &worktrees {
+        let locked =
+            worktree.lock_if_idle(setup)?.filter(|locked| locked.is_recorded() && locked.main_repository().is_ok());
+        let Some(locked) = locked else { return Ok(0) };
+        for mirror in locked.mirrors() {
+            borrowers.entry(mirror.store.clone()).or_default().push((locks.len(), mirror));
+        }
+        locks.push(locked);
+    }
+    let mut freed = 0;
+    for (store, mirrors) in borrowers {
+        freed +=
+            trim_store(&store, &mirrors.iter().map(|(index, mirror)| (&locks[*index], mirror)).collect::<Vec<_>>())?;
+    }
+    Ok(freed)
+}
+
+fn trim_store(store: &Path, borrowers: &[(&Locked, &Mirror)]) -> Result<u64> {
+    let source = git::open(&borrowers[0].1.source)?;
+    let mut orphans = store::orphans(store, source.commondir())?;
+    // What a half-done rebase or a partial clone needs cannot be told from refs.
+    let is_unclear = |(_, mirror): &(&Locked, &Mirror)| {
+        mirror.source != borrowers[0].1.source || history::is_mid_operation(&mirror.git_dir)
+    };
+    let is_partial = orphans.iter().any(|file| file.extension().is_some_and(|ending| ending == "promisor"));
+    if orphans.is_empty() || is_partial || borrowers.iter().any(is_unclear) {
+        return Ok(0);
+    }
+    let tips = refs::all(&source)?;
+    store::fill(store, source.commondir())?;
+    let known: String = tips.values().map(|tip| format!("^{tip}\n")).collect();
+    for (worktree, mirror) in borrowers {
+        let confinement = worktree.confinement(&[])?;
+        let git = Git::on_git_dir(&mirror.git_dir, confinement.as_ref());
+        let reachable = [
+            "rev-list",
+            "--objects",
+            "--no-object-names",
+            "--all",
+            "--reflog",
+            "--indexed-objects",
+            "--missing=allow-promisor",
+            "--stdin",
+        ];
+        let listing = git.slow(reachable).input(known.clone()).checked()?.stdout;
+        let odb = source.odb()?;
+        let is_only_here = |line: &&[u8]| line.to_str().ok().and_then(git::id).is_some_and(|id| !odb.exists(id));
+        let needed = bstr::join("\n", listing.lines().filter(is_only_here).chain([&b""[..]]));
+        if !needed.is_empty() {
+            git.slow(["pack-objects", "--quiet"])
+                .arg(mirror.common.join("objects/pack/pack"))
+                .input(needed)
+                .checked()?;
+        }
+    }
+    // Whatever was just found in the source has to be in the store before the old copies go.
+    store::fill(store, source.commondir())?;
+    orphans.sort_by_key(|file| file.extension().is_none_or(|ending| ending != "idx"));
+    let mut freed = 0;
+    for file in orphans {
+        freed += file.metadata().map_or(0, |file| os::disk_use(&file));
+        files::remove(&file)?;
+    }
+    Ok(freed)
+}

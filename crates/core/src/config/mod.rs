@@ -1,0 +1,230 @@
+//! The config file's keys and their defaults. `config.example.toml` explains each.
+
+mod parse;
+mod values;
+
+use std::path::PathBuf;
+
+use serde::Deserialize;
+
+pub(crate) use parse::load;
+pub(crate) use values::{BaseBranch, BranchPrefix, Commands, PathPattern, ProjectId};
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Config {
+    pub general: General,
+    pub paths: Paths,
+    pub projects: Projects,
+    pub worktree: Worktrees,
+    pub inject: Inject,
+    pub guard: Guard,
+    pub permissions: Permissions,
+    pub list: List,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct General {
+    pub enabled: bool,
+    pub home: PathBuf,
+    pub log_level: LogLevel,
+    /// A folder, despite its name.
+    pub log_file: PathBuf,
+}
+
+impl Default for General {
+    fn default() -> Self {
+        Self { enabled: true, home: PathBuf::new(), log_level: LogLevel::Info, log_file: PathBuf::new() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum LogLevel {
+    Debug,
+    Info,
+    Warn,
+    Error,
+}
+
+impl From<LogLevel> for tracing::Level {
+    fn from(level: LogLevel) -> Self {
+        match level {
+            LogLevel::Debug => Self::DEBUG,
+            LogLevel::Info => Self::INFO,
+            LogLevel::Warn => Self::WARN,
+            LogLevel::Error => Self::ERROR,
+        }
+    }
+}
+
+/// Absolute once loaded. An empty value stands for the default, here and for every other folder.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Paths {
+    pub workspace_root: PathBuf,
+    pub worktree_root: PathBuf,
+    pub state_dir: PathBuf,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Projects {
+    pub scan_dir: PathBuf,
+    pub items: Vec<ProjectItem>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ProjectItem {
+    pub id: toml::Spanned<ProjectId>,
+    pub name: Option<String>,
+    #[serde(default)]
+    pub repo_path: PathBuf,
+    pub description: Option<String>,
+    pub base_branch: Option<BaseBranch>,
+    pub fetch: Option<bool>,
+    pub on_switch: Option<Commands>,
+    pub on_create: Option<Commands>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Worktrees {
+    pub branch_prefix: BranchPrefix,
+    pub git_dir: GitDir,
+    pub end_of_session: EndOfSession,
+    pub remote: String,
+    pub stale_days: u32,
+    pub fetch_timeout: u32,
+    pub on_switch: Commands,
+    pub on_create: Commands,
+    pub on_create_timeout: u32,
+    pub checkout_main_copy: bool,
+}
+
+impl Default for Worktrees {
+    fn default() -> Self {
+        Self {
+            branch_prefix: BranchPrefix("opencode/".into()),
+            git_dir: GitDir::Private,
+            end_of_session: EndOfSession::Keep,
+            remote: "origin".into(),
+            stale_days: 7,
+            fetch_timeout: 15,
+            on_switch: Commands::default(),
+            on_create: Commands::default(),
+            on_create_timeout: 600,
+            checkout_main_copy: false,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum GitDir {
+    Private,
+    Shared,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum EndOfSession {
+    Keep,
+    Push,
+    Cleanup,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Inject {
+    pub enabled: bool,
+    pub list_projects: bool,
+    pub agents_md: bool,
+    pub skills: bool,
+    pub template: String,
+}
+
+impl Default for Inject {
+    fn default() -> Self {
+        let template = "You are working on the project {project_name} ({project_id}) in your own git worktree, \
+            {workdir}, on branch {branch}. Relative paths and shell commands start there.";
+        Self { enabled: true, list_projects: true, agents_md: true, skills: true, template: template.into() }
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Guard {
+    pub enabled: bool,
+    pub reject_on_violation: bool,
+    pub sandbox: SandboxChoice,
+    pub deny_paths: Vec<PathPattern>,
+    pub allow_paths: Vec<PathPattern>,
+    pub allow_dirs: Vec<PathBuf>,
+}
+
+impl Default for Guard {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            reject_on_violation: true,
+            sandbox: SandboxChoice::Auto,
+            deny_paths: Vec::new(),
+            allow_paths: Vec::new(),
+            allow_dirs: vec!["/tmp".into()],
+        }
+    }
+}
+
+impl Guard {
+    pub fn enforces(&self) -> bool {
+        self.enabled && self.reject_on_violation
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum SandboxChoice {
+    Auto,
+    Namespace,
+    Landlock,
+    Seatbelt,
+    Off,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Permissions {
+    pub enabled: bool,
+    pub rules: Vec<PermissionRule>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct PermissionRule {
+    pub action: String,
+    pub resource: Option<String>,
+    pub effect: Effect,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Effect {
+    Allow,
+    Ask,
+    Deny,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct List {
+    pub include_description: bool,
+}
+
+impl Default for List {
+    fn default() -> Self {
+        Self { include_description: true }
+    }
+}

@@ -1,0 +1,84 @@
+//! Which files git might change on their way out of the repository: by a filter, line endings,
+//! `ident` or an encoding. It errs towards "might", since such files are simply left to git.
+
+use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
+use git2::Repository;
+use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+
+use super::settings::Settings;
+use super::tree::{self, Entry};
+use crate::Result;
+use crate::setup::folder_variable;
+use crate::system::paths;
+
+pub(super) enum Conversions {
+    Everywhere,
+    /// Matched against a file's name alone.
+    Named(GlobSet),
+}
+
+impl Conversions {
+    pub fn find(repository: &Repository, settings: &Settings, entries: &[Entry]) -> Result<Self> {
+        let wants_crlf = settings.flag("core.autocrlf") == Some(true)
+            || settings.get("core.eol").is_some_and(|eol| eol.eq_ignore_ascii_case(b"crlf"));
+        if wants_crlf || settings.get("attr.tree").is_some() || std::env::var_os("GIT_ATTR_SOURCE").is_some() {
+            return Ok(Self::Everywhere);
+        }
+        let mut texts: Vec<_> = outer_files(repository, settings).filter_map(|file| std::fs::read(file).ok()).collect();
+        for entry in entries
+            .iter()
+            .filter(|entry| tree::file_name(&entry.path) == b".gitattributes" && entry.mode != tree::GITLINK)
+        {
+            texts.push(repository.find_blob(entry.id)?.content().to_vec());
+        }
+        Ok(Self::from_lines(texts.iter().flat_map(|text| text.trim_start_with(|c| c == '\u{feff}').lines())))
+    }
+
+    fn from_lines<'a>(lines: impl Iterator<Item = &'a [u8]>) -> Self {
+        let mut names = GlobSetBuilder::new();
+        for line in lines {
+            let mut words = line.fields_with(|c| c.is_ascii_whitespace());
+            let Some(pattern) = words.next().filter(|pattern| !pattern.starts_with(b"#")) else { continue };
+            if !words.any(converts) {
+                continue;
+            }
+            // Macros, quoting and the corners where git's globs differ from ours.
+            let is_plain =
+                !pattern.starts_with(b"[attr]") && pattern.find_byteset(b"\"\\{}?:").is_none() && pattern.is_ascii();
+            let name = tree::file_name(pattern).to_str_lossy();
+            match GlobBuilder::new(&name).case_insensitive(true).build() {
+                Ok(glob) if is_plain => names.add(glob),
+                _ => return Self::Everywhere,
+            };
+        }
+        names.build().map_or(Self::Everywhere, Self::Named)
+    }
+
+    pub fn might_change(&self, entry: &Entry) -> bool {
+        let is_file = matches!(entry.mode, tree::FILE | tree::EXECUTABLE);
+        is_file
+            && match self {
+                Self::Everywhere => true,
+                Self::Named(names) => {
+                    !names.is_empty() && names.is_match(paths::from_bytes(tree::file_name(&entry.path)))
+                }
+            }
+    }
+}
+
+fn converts(attribute: &[u8]) -> bool {
+    [&b"filter="[..], b"ident", b"eol=crlf", b"working-tree-encoding"].iter().any(|start| attribute.starts_with(start))
+}
+
+/// The attribute files that are not in the commit.
+fn outer_files(repository: &Repository, settings: &Settings) -> impl Iterator<Item = PathBuf> {
+    let home = std::env::home_dir().unwrap_or_default();
+    let users = match settings.get("core.attributesfile") {
+        Some(file) => paths::absolute(paths::from_bytes(file), &home, &home),
+        None => folder_variable("XDG_CONFIG_HOME").unwrap_or_else(|| home.join(".config")).join("git/attributes"),
+    };
+    let systems = ["/etc", "/usr/local/etc", "/opt/homebrew/etc"].map(|folder| Path::new(folder).join("gitattributes"));
+    [repository.commondir().join("info/attributes"), users].into_iter().chain(systems)
+}

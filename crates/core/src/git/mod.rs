@@ -1,0 +1,88 @@
+//! The git primitives that the rest is built from.
+//!
+//! libgit2 reads and writes objects and refs. The `git` program does the network, and whatever
+//! libgit2 gets wrong: filters, sparse and split indexes, partial clones. `checkout` and `index`
+//! make that choice, so no caller has to.
+
+pub(crate) mod checkout;
+mod cli;
+mod conversions;
+pub(crate) mod index;
+pub(crate) mod merged;
+pub(crate) mod refs;
+pub(crate) mod settings;
+pub(crate) mod store;
+pub(crate) mod transfer;
+pub(crate) mod tree;
+
+use std::ffi::OsStr;
+use std::fs;
+use std::path::Path;
+use std::sync::Once;
+
+use git2::{ObjectFormat, Oid, Repository, RepositoryOpenFlags};
+
+pub(crate) use cli::Git;
+
+use crate::Result;
+use crate::error::At;
+use crate::system::files;
+use crate::system::os::Stat;
+
+fn open_with(path: &Path, flags: RepositoryOpenFlags) -> Result<Repository> {
+    static TUNE: Once = Once::new();
+    // SAFETY: every repository is opened through here, so no other thread is using libgit2 yet.
+    // git does not hash an object again on reading it either.
+    TUNE.call_once(|| unsafe { git2::opts::strict_hash_verification(false) });
+    Ok(Repository::open_ext(path, flags | RepositoryOpenFlags::NO_SEARCH, [] as [&OsStr; 0])?)
+}
+
+/// Opens the repository whose root is exactly `folder`.
+pub(crate) fn open(folder: &Path) -> Result<Repository> {
+    open_with(folder, RepositoryOpenFlags::empty())
+}
+
+/// Opens a git directory for its refs and objects, wherever its files are at present.
+pub(crate) fn open_git_dir(git_dir: &Path) -> Result<Repository> {
+    open_with(git_dir, RepositoryOpenFlags::BARE | RepositoryOpenFlags::NO_DOTGIT)
+}
+
+pub(crate) fn remotes(repository: &Repository) -> Result<Vec<String>> {
+    Ok(repository.remotes()?.iter_bytes().map(|name| String::from_utf8_lossy(name).into_owned()).collect())
+}
+
+/// An object id that was stored as text.
+pub(crate) fn id(hex: &str) -> Option<Oid> {
+    match hex.len() {
+        40 => Oid::from_str_ext(hex, ObjectFormat::Sha1).ok(),
+        64 => Oid::from_str_ext(hex, ObjectFormat::Sha256).ok(),
+        _ => None,
+    }
+}
+
+pub(crate) fn short(id: Oid) -> String {
+    id.to_string()[..10].to_owned()
+}
+
+/// Whether `commit` is `tip` or in its history.
+pub(crate) fn contains(repository: &Repository, tip: Oid, commit: Oid) -> bool {
+    tip == commit || repository.graph_descendant_of(tip, commit).unwrap_or(false)
+}
+
+/// Rewrites `config` or `packed-refs` under git's own lock. Callers exclude each other.
+///
+/// The lock is a second name of our draft, so one that a kill left behind can be told from git's.
+pub(crate) fn rewrite_locked(file: &Path, change: impl FnOnce() -> Result<Vec<u8>>) -> Result<()> {
+    let (draft, lock) = (file.with_extension("relay"), file.with_extension("lock"));
+    let inode = |path: &Path| path.symlink_metadata().ok().map(|file| Stat::from(&file).inode);
+    if inode(&draft).is_some() && inode(&draft) == inode(&lock) {
+        files::remove(&lock)?;
+    }
+    files::write(&draft, "")?;
+    let rewritten = fs::hard_link(&draft, &lock).at(&lock).and_then(|()| {
+        let written =
+            change().and_then(|content| fs::write(&lock, content).and_then(|()| fs::rename(&lock, file)).at(file));
+        written.inspect_err(|_| _ = fs::remove_file(&lock))
+    });
+    files::remove(&draft).and(rewritten)
+}

@@ -1,0 +1,125 @@
+//! Reading refs in bulk, and changing a branch in a main copy.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use git2::{Oid, Repository};
+
+use super::Git;
+use crate::Result;
+use crate::system::files;
+
+pub(crate) type Refs = BTreeMap<String, Oid>;
+
+/// git holds a ref's lock for milliseconds.
+const ABANDONED_AFTER: Duration = Duration::from_secs(1);
+
+pub(crate) fn branch(name: &str) -> String {
+    format!("refs/heads/{name}")
+}
+
+/// `main` for `refs/heads/main`, `origin/main` for `refs/remotes/origin/main`.
+pub(crate) fn short_name(name: &str) -> &str {
+    ["refs/heads/", "refs/remotes/", "refs/tags/"].iter().find_map(|kind| name.strip_prefix(kind)).unwrap_or(name)
+}
+
+/// Every direct ref.
+pub(crate) fn all(repository: &Repository) -> Result<Refs> {
+    let references = repository.references()?;
+    Ok(references.flatten().filter_map(|found| Some((found.name().ok()?.to_owned(), found.target()?))).collect())
+}
+
+/// The full name of the branch that HEAD is on, born or not.
+pub(crate) fn head_branch(repository: &Repository) -> Option<String> {
+    Some(repository.find_reference("HEAD").ok()?.symbolic_target().ok()??.to_owned())
+}
+
+pub(crate) fn upstream(repository: &Repository, branch: &str) -> Option<String> {
+    Some(repository.branch_upstream_name(branch).ok()?.as_str().ok()?.to_owned())
+}
+
+pub(crate) fn uses_reftable(repository: &Repository) -> bool {
+    repository.commondir().join("reftable").is_dir()
+}
+
+/// The git directories of a repository's checkouts.
+fn checkouts(repository: &Repository) -> impl Iterator<Item = PathBuf> {
+    let common = repository.commondir();
+    let has_own_files = !repository.config().and_then(|config| config.get_bool("core.bare")).unwrap_or(false);
+    let linked = files::entries(&common.join("worktrees")).map(|entry| entry.path());
+    has_own_files.then(|| common.to_owned()).into_iter().chain(linked)
+}
+
+/// The git directory of a checkout that is on this branch, or is rebasing it.
+pub(crate) fn checked_out_in(repository: &Repository, name: &str) -> Option<PathBuf> {
+    let reftable = uses_reftable(repository);
+    checkouts(repository).find(|git_dir| {
+        let names_it = |file| {
+            std::fs::read_to_string(git_dir.join(file))
+                .is_ok_and(|text| text.trim().trim_start_matches("ref: ") == name)
+        };
+        ["HEAD", "rebase-merge/head-name", "rebase-apply/head-name"].into_iter().any(names_it)
+            || reftable
+                && super::open_git_dir(git_dir).is_ok_and(|checkout| head_branch(&checkout).as_deref() == Some(name))
+    })
+}
+
+/// Moves one of the plugin's own refs from `old` to `new`, where `None` is absent, unless someone else has moved it.
+pub(crate) fn swap(repository: &Repository, name: &str, old: Option<Oid>, new: Option<Oid>) -> Result<()> {
+    tracing::debug!(name, ?old, ?new, repository = %repository.path().display(), "updating ref");
+    let reason = "opencode-relay";
+    let common = repository.commondir();
+    clear_abandoned_lock(&common.join(format!("{name}.lock")));
+    match (old, new) {
+        // Deleting and reftables take a lock on all refs. git releases it even when the host is killed.
+        _ if new.is_none() || uses_reftable(repository) => {
+            let text = |id: Option<Oid>| id.map(|id| id.to_string()).unwrap_or_default();
+            let change = if new.is_some() { [name.into(), text(new)] } else { ["-d".into(), name.into()] };
+            let git = Git::on_git_dir(common, None);
+            git.run(["-c", "core.hooksPath=/dev/null", "update-ref", "-m", reason])
+                .args(change)
+                .arg(text(old))
+                .checked()?;
+        }
+        (Some(old), Some(new)) => _ = repository.reference_matching(name, new, true, old, reason)?,
+        (_, new) => _ = new.map(|new| repository.reference(name, new, false, reason)).transpose()?,
+    }
+    Ok(())
+}
+
+pub(crate) fn clear_abandoned_lock(lock: &Path) {
+    while let Some(age) = files::age(lock) {
+        if age > ABANDONED_AFTER {
+            _ = std::fs::remove_file(lock);
+            return;
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+pub(crate) fn read_packed(file: &Path) -> Result<Refs> {
+    let bytes = files::read(file)?.unwrap_or_default();
+    let entry = |line: &str| line.split_once(' ').and_then(|(hex, name)| Some((name.to_owned(), super::id(hex)?)));
+    Ok(String::from_utf8_lossy(&bytes).lines().filter_map(entry).collect())
+}
+
+/// The text of a `packed-refs` file. It claims no peeled tags, so git looks those up.
+pub(crate) fn packed(refs: &Refs) -> Vec<u8> {
+    let mut text = String::from("# pack-refs with: sorted \n");
+    for (name, id) in refs {
+        _ = writeln!(text, "{id} {name}");
+    }
+    text.into_bytes()
+}
+
+/// What changes on disk whenever a ref does: git renames each new value into its folder.
+pub(crate) fn storage(common: &Path) -> Result<Vec<PathBuf>> {
+    let mut paths = ["packed-refs", "reftable", "refs"].map(|name| common.join(name)).to_vec();
+    files::walk(&common.join("refs"), |entry| {
+        paths.extend(files::is_folder(entry).then(|| entry.path()));
+        Ok(true)
+    })?;
+    Ok(paths)
+}

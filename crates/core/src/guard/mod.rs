@@ -1,0 +1,223 @@
+//! Judges each tool call before it runs: mends it where its intent is plain, refuses what leaves the policy.
+
+mod after;
+mod mentions;
+mod other_tools;
+mod patch;
+mod search_results;
+mod shared_git;
+mod shell;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+pub use after::{Finished, after_tool};
+
+use crate::policy::Policy;
+use crate::session::{Bound, Caller, Session};
+use crate::system::paths;
+use crate::{Result, context, setup, tools};
+
+const LONGEST_PATH: usize = 4096;
+
+pub type Args = serde_json::Map<String, serde_json::Value>;
+
+pub struct ToolCall {
+    /// As opencode 1 names tools and their arguments.
+    pub tool: String,
+    pub args: Args,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Verdict {
+    /// Run the call with these arguments replaced.
+    Allow(BTreeMap<String, String>),
+    Deny(String),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Use {
+    Read,
+    Write,
+}
+
+/// What a tool does with paths.
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    File(Use),
+    Patch,
+    Search,
+    Shell,
+    Subagent,
+    Skill,
+    /// Ours, or opencode's with no path among its arguments.
+    Harmless,
+    Other,
+}
+
+impl ToolCall {
+    fn kind(&self) -> Kind {
+        match self.tool.as_str() {
+            "read" | "lsp" => Kind::File(Use::Read),
+            "write" | "edit" | "multiedit" => Kind::File(Use::Write),
+            "apply_patch" | "patch" => Kind::Patch,
+            "glob" | "grep" | "list" => Kind::Search,
+            "bash" => Kind::Shell,
+            "task" => Kind::Subagent,
+            "skill" => Kind::Skill,
+            "todowrite" | "todoread" | "question" | "websearch" | "invalid" => Kind::Harmless,
+            name if tools::is_ours(name) => Kind::Harmless,
+            _ => Kind::Other,
+        }
+    }
+
+    /// A value of another type is left for the host's own validation to refuse.
+    fn text(&self, key: &str) -> Option<&str> {
+        self.args.get(key)?.as_str()
+    }
+}
+
+/// Never fails: a guard that cannot decide refuses.
+pub fn guard(caller: &Caller, call: &ToolCall) -> Verdict {
+    let verdict = decide(caller, call).unwrap_or_else(|error| {
+        if needs_no_policy(call) { Verdict::Allow(BTreeMap::new()) } else { Verdict::Deny(format!("{error}.")) }
+    });
+    match &verdict {
+        Verdict::Allow(changes) => {
+            tracing::debug!(session = caller.session_id, tool = call.tool, mended = ?changes.keys(), "allowed")
+        }
+        Verdict::Deny(reason) => tracing::warn!(session = caller.session_id, tool = call.tool, reason, "refused"),
+    }
+    verdict
+}
+
+fn needs_no_policy(call: &ToolCall) -> bool {
+    match call.kind() {
+        Kind::Harmless | Kind::Skill => true,
+        Kind::Other => other_tools::paths_in(&call.args).is_empty(),
+        Kind::File(Use::Read) => call.text("filePath").is_some_and(|path| setup::is_config_file(path.as_ref())),
+        _ => false,
+    }
+}
+
+fn decide(caller: &Caller, call: &ToolCall) -> Result<Verdict> {
+    let kind = call.kind();
+    if kind == Kind::Harmless {
+        return Ok(Verdict::Allow(BTreeMap::new()));
+    }
+    let session = Session::of(caller)?;
+    if !session.is_served() {
+        return Ok(Verdict::Allow(BTreeMap::new()));
+    }
+    let bound = session.ready()?;
+    let mut judge = Judge::new(&session, bound.as_ref());
+    match kind {
+        Kind::File(usage) => _ = judge.path_argument(call, "filePath", usage),
+        Kind::Search => judge.search(call),
+        Kind::Patch => patch::judge(&mut judge, call),
+        Kind::Shell => shell::judge(&mut judge, call)?,
+        Kind::Subagent => mentions::judge(&mut judge, call),
+        Kind::Skill => judge.skill(call),
+        Kind::Other | Kind::Harmless => other_tools::judge(&mut judge, call),
+    }
+    let settings = &session.setup.config.guard;
+    Ok(match judge.objection.filter(|_| settings.enabled) {
+        Some(reason) if settings.reject_on_violation => Verdict::Deny(reason),
+        objection => {
+            if let Some(reason) = objection {
+                tracing::warn!(session = session.id, tool = call.tool, reason, "violation, not refused");
+            }
+            Verdict::Allow(judge.changes)
+        }
+    })
+}
+
+/// One call being judged. Mending goes on after an objection, which may only be logged.
+struct Judge<'a> {
+    session: &'a Session,
+    bound: Option<&'a Bound>,
+    policy: Policy<'a>,
+    /// Where relative paths start.
+    base: &'a Path,
+    changes: BTreeMap<String, String>,
+    objection: Option<String>,
+}
+
+impl<'a> Judge<'a> {
+    fn new(session: &'a Session, bound: Option<&'a Bound>) -> Self {
+        let base = bound.map_or(&session.directory, |bound| &bound.worktree.workdir);
+        Self { session, bound, policy: session.policy(bound), base, changes: BTreeMap::new(), objection: None }
+    }
+
+    fn object(&mut self, reason: String) {
+        self.objection.get_or_insert(reason);
+    }
+
+    fn change(&mut self, call: &ToolCall, key: &str, value: String) {
+        if call.text(key) != Some(&value) {
+            self.changes.insert(key.into(), value);
+        }
+    }
+
+    /// The host is given this very path, so what it opens is what was judged.
+    fn mend(&self, spelt: &str) -> PathBuf {
+        paths::absolute(spelt, self.base, &self.session.setup.home)
+    }
+
+    fn check(&mut self, path: &Path, usage: Use) {
+        if path.as_os_str().len() > LONGEST_PATH {
+            return self.object(format!("A path is longer than the limit of {LONGEST_PATH} bytes."));
+        }
+        let (real, zone) = self.policy.locate(path);
+        tracing::debug!(path = %real.display(), ?zone, "judged");
+        let is_allowed = if usage == Use::Write { zone.is_writable() } else { self.policy.file_tools_may_read(zone) };
+        if !is_allowed {
+            self.object(self.policy.explain(path, &real, zone));
+        } else if usage == Use::Write && self.bound.is_some() && real == paths::resolve(self.base).join(".git") {
+            self.object(format!("{} ties the worktree to its repository. Leave it as it is.", path.display()));
+        }
+    }
+
+    fn path_argument(&mut self, call: &ToolCall, key: &str, usage: Use) -> Option<PathBuf> {
+        let path = self.mend(call.text(key)?);
+        self.check(&path, usage);
+        self.change(call, key, path.display().to_string());
+        Some(path)
+    }
+
+    /// A missing folder means the worktree; so do the words that models write for "none".
+    fn folder_argument(&mut self, call: &ToolCall, key: &str) -> PathBuf {
+        let given =
+            call.text(key).filter(|text| !["", "undefined", "null"].contains(text) || self.base.join(text).exists());
+        let folder = self.mend(given.unwrap_or("."));
+        if call.text(key).is_some() || self.bound.is_some() {
+            self.change(call, key, folder.display().to_string());
+        }
+        folder
+    }
+
+    /// What a search finds below its folder is sifted afterwards.
+    fn search(&mut self, call: &ToolCall) {
+        let folder = self.folder_argument(call, "path");
+        self.check(&folder, Use::Read);
+        // A glob can name a folder of its own.
+        let pattern = call.text("pattern").filter(|pattern| call.tool == "glob" && pattern.starts_with(['/', '~']));
+        if let Some(pattern) = pattern {
+            let start: PathBuf = Path::new(pattern)
+                .iter()
+                .take_while(|part| !part.to_string_lossy().contains(['*', '?', '[', '{']))
+                .collect();
+            let start = self.mend(&start.to_string_lossy());
+            if start.parent().is_some() && start.exists() {
+                self.check(&start, Use::Read);
+            }
+        }
+    }
+
+    fn skill(&mut self, call: &ToolCall) {
+        let name = call.text("name").unwrap_or_default();
+        if context::skills::find(&self.policy, name).is_some() {
+            self.change(call, "name", context::skills::STAND_IN.into());
+        }
+    }
+}

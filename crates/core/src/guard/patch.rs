@@ -1,0 +1,56 @@
+//! The paths inside `apply_patch`'s text.
+
+use super::{Judge, ToolCall, Use};
+
+/// opencode recognises these at the very start of a line. A line of content starts with `+`, `-` or a space.
+const HEADERS: [&str; 4] = ["*** Add File:", "*** Update File:", "*** Delete File:", "*** Move to:"];
+
+pub(super) fn judge(judge: &mut Judge, call: &ToolCall) {
+    let Some(patch) = call.text("patchText") else { return };
+    let mended = with_paths(patch, |spelt| {
+        let path = judge.mend(spelt);
+        judge.check(&path, Use::Write);
+        path.display().to_string()
+    });
+    judge.change(call, "patchText", mended);
+}
+
+/// The patch with each path replaced by what `mend` makes of it.
+pub(super) fn with_paths(patch: &str, mut mend: impl FnMut(&str) -> String) -> String {
+    let mut result = String::with_capacity(patch.len() + 256);
+    for line in patch.split_inclusive('\n') {
+        // JavaScript's `trim`, which opencode uses, also takes a byte order mark.
+        let path = |header: &&'static str| {
+            Some((*header, line.strip_prefix(header)?.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}')))
+        };
+        match HEADERS.iter().find_map(path).filter(|(_, path)| !path.is_empty()) {
+            Some((header, path)) => {
+                result.extend([header, " ", &mend(path), &line[line.trim_end_matches(['\r', '\n']).len()..]])
+            }
+            None => result.push_str(line),
+        }
+    }
+    result
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(200))]
+
+        #[test]
+        fn only_header_paths_change(
+            header in prop::sample::select(&HEADERS[..]),
+            name in "[a-c中][a-c /.]{0,6}[a-c]",
+            sign in "[-+ ]",
+            ending in "\r?\n",
+        ) {
+            let patch = |path: &str| format!("*** Begin Patch{ending}{header} {path}{ending}{sign}{header} {name}{ending}*** End Patch");
+            prop_assert_eq!(with_paths(&patch(&name), |path| format!("/top/{path}")), patch(&format!("/top/{name}")));
+        }
+    }
+}

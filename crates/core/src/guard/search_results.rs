@@ -1,0 +1,59 @@
+//! Takes out of a search's or a listing's result whatever the file tools may not read.
+
+use std::path::Path;
+
+use crate::policy::{Policy, Zone};
+use crate::system::paths::Resolver;
+
+/// glob prints a path on each line; grep prints `path:` and then its indented matches.
+pub(super) fn sift_search(policy: &Policy, output: &str) -> Option<String> {
+    let mut resolver = Resolver::default();
+    let (mut kept, mut is_shown, mut matches, mut is_changed) = (Vec::new(), true, 0, false);
+    for line in output.lines() {
+        if Path::new(line).is_absolute() {
+            let mut may_read = |text: &str| {
+                !policy.is_denied(text.as_ref())
+                    && policy.file_tools_may_read(policy.zone(&resolver.resolve(text.as_ref())))
+            };
+            is_shown = may_read(line.strip_suffix(':').unwrap_or(line));
+        } else if line.starts_with("(Results") {
+            is_shown = true;
+        }
+        is_changed |= !is_shown;
+        if is_shown {
+            matches += usize::from(line.starts_with("  Line "));
+            kept.push(line.to_owned());
+        }
+    }
+    if !is_changed {
+        return None;
+    }
+    if !kept.iter().any(|line| Path::new(line).is_absolute()) {
+        let cut_short = kept.iter().any(|line| line.starts_with("(Results"));
+        return Some(
+            if cut_short {
+                "No files found before the search reached its limit. Try a narrower path."
+            } else {
+                "No files found"
+            }
+            .into(),
+        );
+    }
+    // The count would tell how often a hidden file matches.
+    if let Some(first) = kept.first_mut().filter(|line| line.starts_with("Found ")) {
+        *first = format!("Found {matches} matches");
+    }
+    Some(kept.join("\n").trim_end().into())
+}
+
+/// `read` of a folder prints a name on each line.
+pub(super) fn sift_listing(policy: &Policy, folder: &Path, output: &str) -> Option<String> {
+    let is_hidden = |line: &&str| {
+        let is_name = !line.is_empty() && !line.starts_with(['<', '(', '/']);
+        is_name && matches!(policy.zone(&folder.join(line.trim_end_matches('/'))), Zone::Hidden(_))
+    };
+    output
+        .lines()
+        .any(|line| is_hidden(&line))
+        .then(|| output.lines().filter(|line| !is_hidden(line)).collect::<Vec<_>>().join("\n"))
+}

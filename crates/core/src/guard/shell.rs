@@ -1,0 +1,103 @@
+//! Shell commands. The kernel enforces the policy; this gives early refusals for what is plain from
+//! the text, and covers what the back end in use cannot.
+
+use relay_shell::Backend;
+
+use super::{Judge, ToolCall, shared_git};
+use crate::Result;
+use crate::command::{self, How, Start, Touch};
+use crate::policy::Zone;
+use crate::sandbox::launcher;
+use crate::system::paths;
+
+pub(super) fn judge(judge: &mut Judge, call: &ToolCall) -> Result<()> {
+    let session = judge.session;
+    let backend = session.sandbox().backend()?;
+    if let Some(link) = session.shell.as_ref().filter(|link| !link.exists()) {
+        launcher::refresh(&session.setup, &session.directory, link)?;
+    }
+    let folder = judge.folder_argument(call, "workdir");
+    // An unbound session that was started in a main copy may run commands there, which can only read it.
+    let is_default = judge.bound.is_none() && call.text("workdir").is_none();
+    if !is_default || backend.is_none() {
+        check(judge, &Touch { path: folder.clone(), how: How::Enter, recursive: false }, backend);
+    }
+
+    let variables = judge.bound.map(|bound| bound.variables()).unwrap_or_default();
+    let variable = |name: &str| variables.get(name).cloned().or_else(|| std::env::var(name).ok());
+    let start = Start { cwd: &folder, home: &session.setup.home, variable: &variable };
+    match command::read(call.text("command").unwrap_or_default(), &start) {
+        Ok(reading) => {
+            reading.touches.iter().for_each(|touch| check(judge, touch, backend));
+            shared_git::judge(judge, &reading.git);
+        }
+        Err(cause) if backend.is_none() => judge.object(format!(
+            "With no kernel sandbox a command has to be checked by its text, and {cause}. Correct it, or split it up."
+        )),
+        Err(_) => tracing::debug!("an unreadable command is left to the sandbox"),
+    }
+    Ok(())
+}
+
+fn check(judge: &mut Judge, Touch { path, how, recursive }: &Touch, backend: Option<Backend>) {
+    if judge.objection.is_some() || path.starts_with("/dev") || path.starts_with("/proc") {
+        return;
+    }
+    let policy = &judge.policy;
+    let (real, zone) = if *how == How::Unlink && !path.as_os_str().as_encoded_bytes().ends_with(b"/") {
+        let entry = paths::resolve_parent(path);
+        let zone = policy.zone(&entry);
+        (entry, zone)
+    } else {
+        policy.locate(path)
+    };
+    let is_complete = matches!(backend, Some(Backend::Namespace | Backend::Seatbelt));
+    let is_refused = match (how, zone) {
+        (_, Zone::Own | Zone::Open) => false,
+        (_, Zone::Hidden(_)) => true,
+        (How::Enter, _) => !policy.file_tools_may_read(zone),
+        (How::Run, Zone::OtherWorktree) => !is_complete,
+        (How::Run, _) => zone.is_main_copy(),
+        // A link that the user put into the worktree, to `.env` for instance, is there to be read.
+        (How::List | How::Read | How::Print, Zone::MainCopy(_)) => {
+            policy.zone(&paths::resolve_parent(path)) != Zone::Own
+        }
+        (How::List | How::Read | How::Print, _) => zone == Zone::Workspace && *recursive,
+        // The kernel decides these better: the command may well expect the failure.
+        (How::Write | How::Unlink, Zone::Outside | Zone::Readable) => backend.is_none(),
+        (How::Modes, Zone::Outside | Zone::Readable) => !is_complete,
+        (How::Write | How::Unlink | How::Modes, _) => true,
+    };
+    let objection = if is_refused {
+        Some(policy.explain(&paths::normalize(path), &real, zone))
+    } else if !recursive || zone == Zone::Own && *how != How::Unlink && backend.is_some() {
+        None
+    } else if matches!(how, How::Unlink | How::Modes | How::Write) {
+        let is_worktree = *how == How::Unlink && judge.bound.is_some() && real == paths::resolve(judge.base);
+        let guarded = (zone != Zone::Own)
+            .then(|| policy.guarded_below(&real))
+            .flatten()
+            .filter(|_| *how != How::Write || backend.is_none());
+        match guarded {
+            Some(inner) => Some(format!(
+                "{} holds {}, which is protected. Name what is meant more narrowly.",
+                real.display(),
+                inner.display()
+            )),
+            None => is_worktree.then(|| {
+                format!("{} is this session's worktree. cleanup_worktrees removes it safely.", real.display())
+            }),
+        }
+    } else {
+        let is_exposed = backend.is_none() && *how != How::List && policy.hides_something_in(&real);
+        is_exposed.then(|| {
+            format!(
+                "{} holds something that guard.deny_paths hides. Use the grep tool, or a narrower folder.",
+                real.display()
+            )
+        })
+    };
+    if let Some(reason) = objection {
+        judge.object(reason);
+    }
+}

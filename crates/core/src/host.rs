@@ -1,0 +1,127 @@
+//! The changes to opencode's own configuration, which it reads once at its start.
+
+use std::path::{Path, PathBuf};
+
+use parking_lot::Mutex;
+use serde_json::{Map, Value, json};
+
+use crate::context::skills;
+use crate::sandbox::launcher;
+use crate::setup::Setup;
+use crate::system::{files, paths};
+use crate::{Result, git};
+
+/// The parts of opencode's configuration that the plugin changes.
+#[derive(Clone, Debug, Default)]
+pub struct HostConfig {
+    pub shell: Option<PathBuf>,
+    /// One effect for everything, or a map from a tool to an effect or to a map of patterns.
+    pub permission: Option<Value>,
+    pub skill_paths: Vec<String>,
+}
+
+/// What the user's own opencode configuration says about skills.
+static SKILLS: Mutex<(Vec<PathBuf>, Value)> = Mutex::new((Vec::new(), Value::Null));
+
+pub(crate) fn skill_folders() -> Vec<PathBuf> {
+    SKILLS.lock().0.clone()
+}
+
+/// opencode checks its rules against the stand-in's name, so they are applied to the real one here.
+pub(crate) fn denies_skill(name: &str) -> bool {
+    let rules = as_map(Some(SKILLS.lock().1.clone()));
+    let matches = |pattern: &str| globset::Glob::new(pattern).is_ok_and(|glob| glob.compile_matcher().is_match(name));
+    rules.iter().rfind(|(pattern, _)| matches(pattern)).is_some_and(|(_, effect)| effect == "deny")
+}
+
+/// With a broken config it sets up the defaults, so that mending the file needs no restart.
+pub fn configure_host(directory: &Path, mut host: HostConfig) -> Result<HostConfig> {
+    let home = Setup::defaults()?.home;
+    let folders = host.skill_paths.iter().map(|folder| paths::absolute(folder, directory, &home)).collect();
+    *SKILLS.lock() = (folders, host.permission.as_ref().and_then(|all| all.get("skill")).cloned().unwrap_or_default());
+    let setup = Setup::current().or_else(|_| Setup::defaults().map(Into::into))?;
+    if !setup.serves(directory) {
+        return Ok(host);
+    }
+    setup.secure_state()?;
+    host.permission = Some(permission(&setup, directory, host.permission.take()).into());
+    host.skill_paths.push(stand_in_skill(&setup)?.display().to_string());
+    if cfg!(unix) {
+        host.shell = Some(launcher::install(&setup, directory, host.shell.as_deref())?);
+    }
+    Ok(host)
+}
+
+fn as_map(rules: Option<Value>) -> Map<String, Value> {
+    match rules {
+        Some(Value::Object(map)) => map,
+        Some(effect @ Value::String(_)) => Map::from_iter([("*".into(), effect)]),
+        _ => Map::new(),
+    }
+}
+
+/// The last rule that matches wins, so each new one goes to the end.
+fn permission(setup: &Setup, directory: &Path, users: Option<Value>) -> Map<String, Value> {
+    let mut all = as_map(users);
+    let has_own_rule = all.contains_key("external_directory") || all.contains_key("*");
+    let mut add = |tool: &str, pattern: String, effect: Value| {
+        // opencode takes only a bare effect for these.
+        if ["todowrite", "question", "webfetch", "websearch", "doom_loop"].contains(&tool) && pattern == "*" {
+            all.shift_remove(tool);
+            all.insert(tool.into(), effect);
+            return;
+        }
+        let mut rules = as_map(all.shift_remove(tool));
+        rules.shift_remove(&pattern);
+        rules.insert(pattern, effect);
+        all.insert(tool.into(), rules.into());
+    };
+    // Under `opencode run` a question ends the turn. The guard judges these places instead.
+    let mut folders = vec![setup.config.paths.worktree_root.clone()];
+    if !has_own_rule && setup.config.guard.enforces() {
+        folders.extend(
+            setup.places().usable_folders().filter(|folder| !folder.starts_with(directory) && folder.is_dir()).cloned(),
+        );
+        folders.extend(setup.config.guard.allow_dirs.iter().cloned());
+        folders.sort();
+    }
+    for folder in folders {
+        add("external_directory", format!("{}/*", paths::resolve(&folder).display()), json!("allow"));
+        add("external_directory", format!("{}/*", folder.display()), json!("allow"));
+    }
+    for rule in setup.config.permissions.rules.iter().filter(|_| setup.config.permissions.enabled) {
+        let tool = match rule.action.as_str() {
+            "shell" => "bash",
+            "subagent" => "task",
+            "write" | "patch" | "apply_patch" => "edit",
+            other => other,
+        };
+        let resource = rule.resource.clone().unwrap_or_else(|| "*".into());
+        for pattern in spellings(setup, directory, tool, resource) {
+            add(tool, pattern, json!(rule.effect));
+        }
+    }
+    all
+}
+
+/// opencode matches `read` and `edit` rules against a path relative to the session's repository, or to `/`.
+fn spellings(setup: &Setup, directory: &Path, tool: &str, resource: String) -> Vec<String> {
+    if !["read", "edit"].contains(&tool) || !resource.starts_with(['/', '~']) {
+        return vec![resource];
+    }
+    let root = directory.ancestors().find(|folder| git::open(folder).is_ok()).unwrap_or(Path::new("/"));
+    let absolute = paths::absolute(&resource, &setup.home, &setup.home);
+    let common = root.ancestors().find(|folder| absolute.starts_with(folder)).unwrap_or(root);
+    let up = "../".repeat(paths::below(root, common).components().count());
+    vec![resource, format!("{up}{}", paths::below(&absolute, common).display())]
+}
+
+/// With no description, opencode does not list it.
+fn stand_in_skill(setup: &Setup) -> Result<PathBuf> {
+    let folder = setup.state("skills");
+    let text = format!(
+        "---\nname: {}\n---\nThis skill could not be read. Read its SKILL.md in the worktree instead.\n",
+        skills::STAND_IN
+    );
+    files::write_if_changed(&folder.join(skills::STAND_IN).join("SKILL.md"), text).map(|()| folder)
+}

@@ -1,0 +1,44 @@
+//! All of opencode-relay's logic. `docs/architecture.md` is the map.
+
+mod cleanup;
+mod command;
+mod config;
+mod context;
+mod error;
+mod git;
+mod guard;
+mod host;
+mod install;
+mod log;
+mod policy;
+mod project;
+mod sandbox;
+mod session;
+mod setup;
+mod system;
+mod text;
+mod tools;
+mod worktree;
+
+pub use cleanup::{Cleaned, Cleanup, Outcome, cleanup_worktrees};
+pub use context::inject;
+pub use error::{Error, ErrorKind, Result};
+pub use guard::{Args, Finished, ToolCall, Verdict, after_tool, guard};
+pub use host::{HostConfig, configure_host};
+pub use log::log_panics;
+pub use project::{ProjectSummary, Registered, Registration, list_projects, register_project};
+pub use sandbox::{Issuer, ShellEnvironment, shell_environment};
+pub use session::switch::{Left, leave_project, switch_project};
+pub use session::turn::{begin_turn, end_session, end_turn, forget_session, session_compacted, take_notes};
+pub use session::{Caller, Switched};
+pub use tools::{ToolDefinition, run_tool, tool_definitions};
+
+/// Told, in a few words, what a slow call is doing.
+pub type Progress<'a> = &'a (dyn Fn(&str) + Sync);
+
+/// Property tests try the same cases on every run.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(20);
+    proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
+}

@@ -1,0 +1,220 @@
+//! Which paths a session may write, only read, or not see.
+//!
+//! `Policy::zone` is the one decision. The file tools' guard asks it about each path, and the
+//! sandbox's plan is made by asking it about every place where its answer can change.
+
+mod explain;
+pub(crate) mod known_folders;
+mod patterns;
+mod places;
+
+use std::path::{Path, PathBuf};
+
+use places::{Guarded, OPENCODES_CONFIG};
+pub(crate) use places::{Places, ssh_control_folder};
+
+use crate::config::GitDir;
+use crate::setup::Setup;
+use crate::system::{files, paths};
+use crate::worktree::Worktree;
+use crate::worktree::hooks::Environment;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Zone<'a> {
+    /// The session's worktree and git directory.
+    Own,
+    /// Writable, though not its own.
+    Open,
+    /// Read-only, and open to the file tools: attachments, skills, dependency sources.
+    Readable,
+    /// Not protected, but no place of a bound session's.
+    Outside,
+    MainCopy(MainCopy<'a>),
+    /// In the workspace, but in no project.
+    Workspace,
+    OtherWorktree,
+    Protected(&'static str),
+    Hidden(HiddenBy),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct MainCopy<'a> {
+    pub project_id: &'a str,
+    pub root: &'a Path,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum HiddenBy {
+    DenyPaths,
+    State,
+}
+
+impl Zone<'_> {
+    pub fn is_writable(self) -> bool {
+        matches!(self, Self::Own | Self::Open)
+    }
+
+    pub fn is_main_copy(self) -> bool {
+        matches!(self, Self::MainCopy(_) | Self::Workspace)
+    }
+}
+
+pub(crate) struct Policy<'a> {
+    pub setup: &'a Setup,
+    pub worktree: Option<&'a Worktree>,
+    places: &'a Places,
+    directory: PathBuf,
+    /// These win over everything but a `deny_paths` match inside them.
+    own: Vec<PathBuf>,
+    /// Writable, unless protected.
+    open: Vec<PathBuf>,
+}
+
+impl<'a> Policy<'a> {
+    /// `directory` is the session's; `worktree` is `None` for an unbound session.
+    pub fn new(setup: &'a Setup, directory: &Path, worktree: Option<&'a Worktree>) -> Self {
+        let own = worktree.into_iter().flat_map(|worktree| {
+            let git_dir = if worktree.kind() == GitDir::Private { worktree.common_dir() } else { worktree.git_dir() };
+            [paths::resolve_parent(&worktree.workdir), paths::resolve_parent(&git_dir)]
+        });
+        let remotes = worktree.into_iter().flat_map(|worktree| &worktree.record.remotes_on_disk);
+        let (own, open) = (own.collect(), remotes.map(|remote| paths::resolve(remote)).collect());
+        Self { setup, worktree, places: setup.places(), directory: paths::resolve(directory), own, open }
+    }
+
+    /// Adds folders of the plugin's own in which one of its programs has to write.
+    pub fn also_owning(mut self, folders: &[PathBuf]) -> Self {
+        self.own.extend(folders.iter().map(|folder| paths::resolve(folder)));
+        self
+    }
+
+    /// Adds the caches that a session's own variables move.
+    pub fn with_caches_of(mut self, environment: &Environment) -> Self {
+        let moved = known_folders::CACHES.iter().filter(|cache| cache.is_moved_by(environment));
+        let places = moved.flat_map(|cache| cache.places(self.setup, &|name| environment.get(name).cloned()));
+        self.open.extend(places.map(|(path, _)| paths::resolve(&path)));
+        self
+    }
+
+    pub fn is_bound(&self) -> bool {
+        self.worktree.is_some()
+    }
+
+    /// `path` has its links resolved.
+    pub fn zone(&self, path: &Path) -> Zone<'a> {
+        let is_own = self.own.iter().any(|root| path.starts_with(root));
+        if self.places.allowed.covers(path, None) {
+            return if is_own { Zone::Own } else { Zone::Open };
+        }
+        if self.is_denied(path) {
+            return Zone::Hidden(HiddenBy::DenyPaths);
+        }
+        if is_own {
+            return Zone::Own;
+        }
+        let (mut is_readable, mut is_writable, mut set_up) = (false, !self.is_bound(), None);
+        for folder in path.ancestors() {
+            let in_session = |names: &[&str]| {
+                folder
+                    .strip_prefix(&self.directory)
+                    .is_ok_and(|name| names.iter().any(|known| name == Path::new(known)))
+            };
+            is_readable |= self.places.readable.contains(folder) || in_session(known_folders::HANDED_OVER_IN_SESSION);
+            let zone = match self.places.guarded.get_key_value(folder) {
+                Some((root, Guarded::MainCopy { project_id })) => Some(Zone::MainCopy(MainCopy { project_id, root })),
+                Some((_, Guarded::Workspace)) => Some(Zone::Workspace),
+                Some((_, Guarded::Worktrees)) => Some(Zone::OtherWorktree),
+                Some((_, Guarded::State)) => Some(Zone::Hidden(HiddenBy::State)),
+                Some((_, Guarded::Other(what))) => Some(Zone::Protected(what)),
+                None => in_session(&known_folders::OPENCODE_CONFIG[..3]).then_some(Zone::Protected(OPENCODES_CONFIG)),
+            };
+            if let Some(zone) = zone {
+                return if is_readable { Zone::Readable } else { zone };
+            }
+            if self.is_bound() && !is_writable {
+                set_up = set_up.or(self.places.read_only_when_bound.get(folder));
+            }
+            is_writable |= self.places.writable.contains(folder) || self.open.iter().any(|open| open == folder);
+        }
+        match set_up {
+            Some(what) => Zone::Protected(what),
+            None if is_writable => Zone::Open,
+            None if is_readable => Zone::Readable,
+            None => Zone::Outside,
+        }
+    }
+
+    /// The zone of a path that may go through links. A hidden name is hidden wherever it leads.
+    pub fn locate(&self, spelt: &Path) -> (PathBuf, Zone<'a>) {
+        let real = paths::resolve(spelt);
+        let is_hidden_link =
+            real != spelt && !self.places.denied.is_empty() && self.is_denied(&paths::resolve_parent(spelt));
+        let zone = if is_hidden_link { Zone::Hidden(HiddenBy::DenyPaths) } else { self.zone(&real) };
+        (real, zone)
+    }
+
+    /// Whether `deny_paths` hides it. A pattern that covers the session's own folders from above does not.
+    pub fn is_denied(&self, path: &Path) -> bool {
+        let own = self.own.iter().find(|root| path.starts_with(root));
+        let places = self.places;
+        places.denied.covers(path, own.map(PathBuf::as_path))
+            && !places.allowed_anywhere.covers(path, None)
+            && !places.allowed.covers(path, None)
+    }
+
+    pub fn file_tools_may_read(&self, zone: Zone) -> bool {
+        match zone {
+            Zone::Own | Zone::Open | Zone::Readable => true,
+            Zone::Outside | Zone::OtherWorktree | Zone::Protected(_) => !self.is_bound(),
+            Zone::MainCopy(_) | Zone::Workspace | Zone::Hidden(_) => false,
+        }
+    }
+
+    pub fn hides_something_in(&self, folder: &Path) -> bool {
+        self.places.pattern_paths().iter().any(|path| path.starts_with(folder) && path.exists() && self.is_denied(path))
+    }
+
+    /// A place below `folder` that may not be changed.
+    pub fn guarded_below(&self, folder: &Path) -> Option<&'a Path> {
+        let below = self.places.guarded.keys().filter(|path| path.starts_with(folder) && path.exists());
+        below.filter(|path| !self.zone(path).is_writable()).min().map(PathBuf::as_path)
+    }
+
+    /// Every path at which a shell's access can differ from that of its parent folder.
+    pub fn boundaries(&self) -> impl Iterator<Item = PathBuf> {
+        let places = self.places;
+        // A main copy inside the workspace needs no rule of its own, and there may be hundreds.
+        let is_covered = |path: &&PathBuf| {
+            matches!(path.parent().and_then(|parent| places.guarded.get(parent)), Some(Guarded::Workspace))
+        };
+        let guarded = places
+            .guarded
+            .iter()
+            .filter(move |(path, what)| !matches!(what, Guarded::MainCopy { .. }) || !is_covered(path));
+        let when_bound = places.writable.iter().chain(places.read_only_when_bound.keys()).filter(|_| self.is_bound());
+        let fixed = guarded.map(|(path, _)| path).chain(when_bound).chain(places.pattern_paths());
+        let in_session = known_folders::OPENCODE_CONFIG[..3].iter().map(|name| self.directory.join(name));
+        fixed.chain(&self.own).chain(&self.open).cloned().chain(in_session).chain(self.hidden_at_the_top())
+    }
+
+    /// What a glob such as `**/.env` hides at the top of the worktree. Only ignored files: git would
+    /// take a hidden one that it tracks, or could add, for damaged.
+    fn hidden_at_the_top(&self) -> Vec<PathBuf> {
+        let (Some(worktree), Some(root), true) = (self.worktree, self.own.first(), self.places.denied.has_globs())
+        else {
+            return Vec::new();
+        };
+        let mut hidden: Vec<_> = files::entries(root).map(|entry| entry.path()).collect();
+        hidden.retain(|path| self.is_denied(path) && !path.is_symlink());
+        let repository = (!hidden.is_empty()).then(|| worktree.repository().ok()).flatten();
+        let with_files =
+            |mut repository: git2::Repository| repository.set_workdir(root, false).ok().map(|()| repository);
+        let Some(repository) = repository.and_then(with_files) else { return Vec::new() };
+        let is_tracked = |name: &Path| repository.head().and_then(|head| head.peel_to_tree()?.get_path(name)).is_ok();
+        hidden.retain(|path| {
+            let name = paths::below(path, root);
+            repository.is_path_ignored(name).unwrap_or(false) && !is_tracked(name)
+        });
+        hidden
+    }
+}

@@ -1,0 +1,158 @@
+//! `deny_paths` and `allow_paths`. A pattern covers what it matches and everything below that.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+
+use crate::config::PathPattern;
+use crate::system::{files, paths};
+
+/// How many folder entries are looked at to turn globs into paths that a kernel can hide.
+const MOST_ENTRIES: usize = 5000;
+
+#[derive(Default)]
+pub(crate) struct Patterns {
+    /// Spelt as given and with links resolved, as is the start of every glob.
+    literal: HashSet<PathBuf>,
+    globs: GlobSet,
+    /// Where each glob's matches can be, and how deep below.
+    searches: Vec<(PathBuf, usize)>,
+}
+
+/// A pattern such as `**/.env` or `*.pem`, which names no folder and matches anywhere.
+pub(super) fn is_floating(pattern: &PathPattern) -> bool {
+    let path = Path::new(&pattern.0);
+    !path.has_root() && !path.starts_with("~")
+}
+
+fn has_wildcard(text: &str) -> bool {
+    text.contains(['*', '?', '[', '{'])
+}
+
+impl Patterns {
+    pub fn new<'a>(patterns: impl Iterator<Item = &'a PathPattern>, home: &Path) -> Self {
+        let (mut result, mut globs) = (Self::default(), GlobSetBuilder::new());
+        let mut add_glob = |text: String| {
+            let mut glob = GlobBuilder::new(&text);
+            _ = glob
+                .literal_separator(true)
+                .case_insensitive(!cfg!(target_os = "linux"))
+                .build()
+                .map(|glob| globs.add(glob));
+        };
+        for pattern in patterns {
+            let text = pattern.0.trim_end_matches('/').trim_end_matches("/**");
+            if is_floating(pattern) {
+                add_glob(format!("**/{}", text.trim_start_matches("./").trim_start_matches("**/")));
+                result.searches.push((paths::resolve(home), 1));
+                continue;
+            }
+            let parts: Vec<_> = text.split('/').collect();
+            let (start, rest) = parts.split_at(parts.iter().position(|part| has_wildcard(part)).unwrap_or(parts.len()));
+            let spelt = paths::absolute(start.join("/") + "/", home, home);
+            let real = paths::resolve(&spelt);
+            if !rest.is_empty() {
+                result.searches.push((
+                    real.clone(),
+                    if rest.iter().any(|part| part.contains("**")) { usize::MAX } else { rest.len() },
+                ));
+            }
+            for folder in HashSet::from([spelt, real]) {
+                if !rest.is_empty() {
+                    let prefix = String::from_utf8_lossy(&paths::to_bytes(&folder)).into_owned();
+                    add_glob(format!("{}/{}", globset::escape(prefix.trim_end_matches('/')), rest.join("/")));
+                }
+                // Brackets and braces are also ordinary characters in a name, as in `app/[id]`.
+                if !text.contains(['*', '?']) {
+                    result.literal.insert(rest.iter().fold(folder, |path, part| path.join(part)));
+                }
+            }
+        }
+        result.searches.sort();
+        result.searches.dedup();
+        result.globs = globs.build().unwrap_or_default();
+        result
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.literal.is_empty() && self.globs.is_empty()
+    }
+
+    pub fn has_globs(&self) -> bool {
+        !self.globs.is_empty()
+    }
+
+    pub fn matches(&self, path: &Path) -> bool {
+        self.literal.contains(path) || self.has_globs() && self.globs.is_match(path)
+    }
+
+    /// With `inside`, only matches below that folder count.
+    pub fn covers(&self, path: &Path, inside: Option<&Path>) -> bool {
+        !self.is_empty()
+            && path.ancestors().take_while(|folder| Some(*folder) != inside).any(|folder| self.matches(folder))
+    }
+
+    /// The literal paths, and what the globs match at present as far as that is cheap to find.
+    pub fn paths(&self) -> Vec<PathBuf> {
+        let mut found: Vec<_> = self.literal.iter().cloned().collect();
+        let mut pending: std::collections::VecDeque<_> = self.searches.iter().cloned().collect();
+        let mut budget = MOST_ENTRIES;
+        while let Some((folder, depth)) = pending.pop_front().filter(|_| budget > 0) {
+            for entry in files::entries(&folder).take(budget) {
+                budget -= 1;
+                if self.matches(&entry.path()) {
+                    found.push(entry.path());
+                } else if depth > 1 && files::is_folder(&entry) {
+                    pending.push_back((entry.path(), depth - 1));
+                }
+            }
+        }
+        found
+    }
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn covers(pattern: &str, path: &str) -> bool {
+        Patterns::new([PathPattern(pattern.into())].iter(), "/no [home]".as_ref()).covers(path.as_ref(), None)
+    }
+
+    #[test]
+    fn patterns_are_real_globs_and_cover_what_is_below() {
+        let cases = [
+            ("/a/b", "/a/b/c/d", true),
+            ("/a/b/", "/a/b", true),
+            ("/a/b", "/a/bc", false),
+            ("/a/b/**", "/a/b", true),
+            ("/a/*.pem", "/a/k.pem", true),
+            ("/a/*.pem", "/a/b/k.pem", false),
+            ("/a/**/*.pem", "/a/b/c/k.pem", true),
+            ("/a/*/keys", "/a/b/keys/k", true),
+            ("/*/keys", "/a/keys", true),
+            ("~/.{aws,kube}", "/no [home]/.kube/config", true),
+            ("~/.ssh/id_*", "/no [home]/.ssh/config", false),
+            ("**/.env", "/x/y/.env", true),
+            (".env", "/x/.env.example", false),
+            ("secrets/**", "/x/secrets/k", true),
+            ("/app/[id]", "/app/[id]/page", true),
+            ("/**", "/a", true),
+        ];
+        let wrong: Vec<_> = cases.iter().filter(|(pattern, path, wanted)| covers(pattern, path) != *wanted).collect();
+        assert!(wrong.is_empty(), "{wrong:#?}");
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(200))]
+
+        #[test]
+        fn a_plain_path_covers_its_contents_and_no_neighbour(name in "[a-c 中+()$]{1,6}", more in "[a-c-]{1,3}") {
+            let (folder, inside, beside) = (format!("/none/{name}"), format!("/none/{name}/{more}"), format!("/none/{name}{more}"));
+            prop_assert!(covers(&folder, &inside) && !covers(&folder, &beside));
+        }
+    }
+}

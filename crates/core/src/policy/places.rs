@@ -1,0 +1,142 @@
+//! The part of the policy that is the same for every session, indexed so that a look-up costs only the path's depth.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use super::known_folders::{self, CACHES, expand};
+use super::patterns::{Patterns, is_floating};
+use crate::setup::{Setup, folder_variable};
+use crate::system::paths::Resolver;
+use crate::system::{files, paths};
+use crate::{git, install};
+
+pub(crate) const OPENCODES_CONFIG: &str = "opencode's configuration";
+
+/// A folder or file that agents may not change.
+#[derive(Debug)]
+pub(crate) enum Guarded {
+    MainCopy { project_id: String },
+    Workspace,
+    Worktrees,
+    State,
+    Other(&'static str),
+}
+
+/// Every path in here has its links resolved.
+pub(crate) struct Places {
+    pub(super) guarded: HashMap<PathBuf, Guarded>,
+    pub(super) writable: HashSet<PathBuf>,
+    /// For the file tools to read.
+    pub(super) readable: HashSet<PathBuf>,
+    pub(super) read_only_when_bound: HashMap<PathBuf, &'static str>,
+    pub(super) denied: Patterns,
+    /// These open a place, whatever else applies to it.
+    pub(super) allowed: Patterns,
+    /// These only lift `deny_paths`: `**/.env.example` must not open the one in a main copy.
+    pub(super) allowed_anywhere: Patterns,
+    pub(super) pattern_paths: OnceLock<Vec<PathBuf>>,
+}
+
+impl Places {
+    pub fn new(setup: &Setup) -> Self {
+        let (guard, home) = (&setup.config.guard, &setup.home);
+        let mut resolver = Resolver::default();
+        let mut real = |path: PathBuf| resolver.resolve(&path);
+        let table = |entries: &'static [&str]| entries.iter().map(|entry| expand(setup, entry));
+
+        let caches =
+            CACHES.iter().flat_map(|cache| cache.places(setup, &|name| std::env::var(name).ok())).map(|(path, _)| path);
+        let caches: HashSet<_> = caches.chain(known_folders::configured_caches(setup)).map(&mut real).collect();
+        let path_folders = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect::<Vec<_>>();
+        let in_caches = path_folders.into_iter().filter(|folder| folder.is_absolute()).map(&mut real);
+        let in_caches = in_caches.filter(|folder| folder.ancestors().any(|parent| caches.contains(parent)));
+        let mut read_only_when_bound: HashMap<_, _> =
+            in_caches.map(|folder| (folder, "a folder of programs on PATH")).collect();
+        read_only_when_bound
+            .extend(table(known_folders::START_UP_FILES).map(|path| (real(path), "part of the user's own set-up")));
+
+        let open = guard.allow_dirs.iter().cloned().chain(known_folders::temporary_folders());
+        let open = open.chain([expand(setup, "$DATA/opencode/plans")]).chain(ssh_socket_folder(setup));
+        let toolchains = ["RUSTUP_HOME", "GOROOT", "JAVA_HOME", "VIRTUAL_ENV", "CONDA_PREFIX"]
+            .into_iter()
+            .filter_map(folder_variable);
+        let readable =
+            table(known_folders::HANDED_OVER).chain(table(known_folders::DEPENDENCY_SOURCES)).chain(toolchains);
+        let readable = readable.chain(crate::host::skill_folders()).filter(|folder| !home.starts_with(folder));
+        Self {
+            writable: open.map(&mut real).chain(caches).collect(),
+            readable: readable.map(&mut real).collect(),
+            guarded: guarded(setup).into_iter().map(|(path, what)| (real(path), what)).collect(),
+            read_only_when_bound,
+            denied: Patterns::new(guard.deny_paths.iter(), home),
+            allowed: Patterns::new(guard.allow_paths.iter().filter(|pattern| !is_floating(pattern)), home),
+            allowed_anywhere: Patterns::new(guard.allow_paths.iter().filter(|pattern| is_floating(pattern)), home),
+            pattern_paths: OnceLock::new(),
+        }
+    }
+
+    /// The folders outside a worktree that the file tools may use.
+    pub fn usable_folders(&self) -> impl Iterator<Item = &PathBuf> {
+        self.writable.iter().chain(&self.readable)
+    }
+
+    /// The paths that `deny_paths` and `allow_paths` stand for at present.
+    pub(super) fn pattern_paths(&self) -> &[PathBuf] {
+        self.pattern_paths.get_or_init(|| {
+            let mut resolver = Resolver::default();
+            [self.denied.paths(), self.allowed.paths()].concat().iter().map(|path| resolver.resolve(path)).collect()
+        })
+    }
+}
+
+/// Of two entries for one path, the later one counts.
+fn guarded(setup: &Setup) -> Vec<(PathBuf, Guarded)> {
+    let folders = &setup.config.paths;
+    let opencodes = known_folders::OPENCODE_CONFIG.iter().map(|entry| expand(setup, entry));
+    let opencodes = opencodes.chain(["OPENCODE_CONFIG", "OPENCODE_CONFIG_DIR"].into_iter().filter_map(folder_variable));
+    let mut all: Vec<_> = opencodes.map(|path| (path, Guarded::Other(OPENCODES_CONFIG))).collect();
+    // A dotfile manager links single files into the config folder.
+    let linked = files::entries(&expand(setup, "$CONFIG/opencode"))
+        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
+    all.extend(linked.map(|entry| (entry.path(), Guarded::Other(OPENCODES_CONFIG))));
+    all.extend(install::folders().into_iter().map(|folder| (folder, Guarded::Other("the plugin's installation"))));
+    all.extend(
+        [setup.config_file.clone(), setup.config_folder()]
+            .map(|path| (path, Guarded::Other("the plugin's configuration"))),
+    );
+    all.push((folders.workspace_root.clone(), Guarded::Workspace));
+    for project in &setup.projects {
+        let main_copy = || Guarded::MainCopy { project_id: project.id.clone() };
+        all.extend(
+            outside_git_dir(&project.main_copy).map(|folder| (folder, Guarded::Other("a main copy's git directory"))),
+        );
+        all.push((project.main_copy.clone(), main_copy()));
+    }
+    all.push((folders.worktree_root.clone(), Guarded::Worktrees));
+    all.push((folders.state_dir.clone(), Guarded::State));
+    all
+}
+
+/// A main copy that is a linked worktree or a submodule keeps its branches elsewhere.
+fn outside_git_dir(main_copy: &Path) -> Option<PathBuf> {
+    let is_link = main_copy.join(".git").symlink_metadata().is_ok_and(|entry| !entry.is_dir());
+    let common = is_link.then(|| git::open(main_copy).ok())??.commondir().to_owned();
+    (!common.starts_with(paths::resolve(main_copy))).then_some(common)
+}
+
+/// ssh gives up if it cannot make its `ControlPath` socket.
+pub(crate) fn ssh_control_folder(home: &Path) -> Option<PathBuf> {
+    let config = std::fs::read_to_string(home.join(".ssh/config")).ok()?;
+    let value = |line: &str| {
+        let (key, value) = line.trim().split_once([' ', '\t', '='])?;
+        key.eq_ignore_ascii_case("ControlPath").then(|| value.trim_matches([' ', '\t', '=', '"']).replace("%d", "~"))
+    };
+    let socket = config.lines().filter_map(value).find(|socket| socket.starts_with(['~', '/']))?;
+    Some(files::parent(&paths::absolute(socket, home, home)).into())
+}
+
+/// A folder that holds only sockets can be writable; `~/.ssh` itself and HOME cannot.
+fn ssh_socket_folder(setup: &Setup) -> Option<PathBuf> {
+    ssh_control_folder(&setup.home).filter(|folder| !setup.home.join(".ssh").starts_with(folder))
+}

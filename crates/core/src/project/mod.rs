@@ -1,0 +1,110 @@
+//! The projects: those in the config or found by a scan, and those that an agent registered.
+
+mod register;
+pub(crate) mod registry;
+mod relocate;
+pub(crate) mod remote;
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+pub use register::{Registered, Registration, register_project};
+pub(crate) use relocate::finish_interrupted_moves;
+
+use crate::config::{BaseBranch, Commands, Config};
+use crate::setup::Setup;
+use crate::system::files;
+use crate::{Error, Result, text};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Project {
+    pub id: String,
+    pub name: String,
+    pub main_copy: PathBuf,
+    pub description: Option<String>,
+    pub base_branch: Option<BaseBranch>,
+    pub fetch: bool,
+    pub on_switch: Commands,
+    pub on_create: Commands,
+}
+
+impl Project {
+    /// A project with no settings of its own.
+    pub fn plain(config: &Config, id: String, name: Option<String>, main_copy: PathBuf) -> Self {
+        Self {
+            name: name.unwrap_or_else(|| id.clone()),
+            id,
+            main_copy,
+            description: None,
+            base_branch: None,
+            fetch: true,
+            on_switch: config.worktree.on_switch.clone(),
+            on_create: config.worktree.on_create.clone(),
+        }
+    }
+}
+
+/// Of two projects with one id, the config's wins over a registered one, and that over a scanned one.
+pub(crate) fn all(config: &Config) -> Result<Vec<Project>> {
+    let configured = config.projects.items.iter().map(|item| {
+        let plain = Project::plain(config, item.id.get_ref().0.clone(), item.name.clone(), item.repo_path.clone());
+        Project {
+            description: item.description.clone(),
+            base_branch: item.base_branch.clone(),
+            fetch: item.fetch.unwrap_or(plain.fetch),
+            on_switch: item.on_switch.clone().unwrap_or(plain.on_switch),
+            on_create: item.on_create.clone().unwrap_or(plain.on_create),
+            ..plain
+        }
+    });
+    let registered = registry::read(config)?.into_iter().filter(registry::Entry::has_arrived);
+    let registered = registered.map(|entry| Project::plain(config, entry.id, entry.name, entry.repo_path));
+    let mut ids = HashSet::new();
+    let mut projects: Vec<_> =
+        configured.chain(registered).chain(scanned(config)).filter(|project| ids.insert(project.id.clone())).collect();
+    projects[config.projects.items.len()..].sort_by(|a, b| a.id.cmp(&b.id));
+    Ok(projects)
+}
+
+fn scanned(config: &Config) -> impl Iterator<Item = Project> {
+    let folders = config.projects.items.is_empty().then(|| files::entries(&config.projects.scan_dir));
+    folders.into_iter().flatten().filter_map(|folder| {
+        let id = folder.file_name().into_string().ok().filter(|id| !id.starts_with('.'))?;
+        folder.path().join(".git").exists().then(|| Project::plain(config, id, None, folder.path()))
+    })
+}
+
+pub(crate) fn find<'a>(setup: &'a Setup, id: &str) -> Result<&'a Project> {
+    if let Some(project) = setup.project(id) {
+        return Ok(project);
+    }
+    let next_step = match text::nearest(id, setup.projects.iter().map(|project| project.id.as_str())) {
+        Some(nearest) => format!("The nearest is `{nearest}`; list_project shows them all"),
+        None => "There are none yet; add one with register_project".into(),
+    };
+    Err(Error::input(format!("no project has the id {:?}. {next_step}", text::shortened(id, 100))))
+}
+
+/// A project as an agent sees it: never with the main copy's path.
+#[derive(Debug, Serialize)]
+pub struct ProjectSummary {
+    pub id: String,
+    pub name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+}
+
+pub fn list_projects() -> Result<Vec<ProjectSummary>> {
+    let setup = Setup::fresh()?;
+    Ok(summaries(&setup).collect())
+}
+
+pub(crate) fn summaries(setup: &Setup) -> impl Iterator<Item = ProjectSummary> {
+    setup.projects.iter().map(|project| ProjectSummary {
+        id: project.id.clone(),
+        name: project.name.clone(),
+        description: project.description.clone().filter(|_| setup.config.list.include_description),
+    })
+}

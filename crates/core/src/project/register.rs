@@ -1,0 +1,235 @@
+//! Makes a repository, on disk or at a URL, a project.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::registry::{self, Entry, Registry};
+use super::{Project, relocate, remote};
+use crate::config::ProjectId;
+use crate::error::At;
+use crate::git::{self, Git};
+use crate::policy::{Policy, Zone};
+use crate::session::{Caller, Session, Switched, switch};
+use crate::setup::Setup;
+use crate::system::lock::{Lock, Mode};
+use crate::system::{files, paths};
+use crate::{Error, Progress, Result, text};
+
+const CLONE_LIMIT: Duration = Duration::from_secs(1800);
+const LONGEST_NAME: usize = 200;
+
+pub struct Registration {
+    /// A folder or a URL.
+    pub dir: String,
+    pub id: Option<String>,
+    pub name: Option<String>,
+    pub move_into_workspace: bool,
+}
+
+#[derive(serde::Serialize)]
+pub struct Registered {
+    pub id: String,
+    pub name: String,
+    #[serde(flatten)]
+    pub switched: Switched,
+}
+
+pub fn register_project(caller: &Caller, request: &Registration, progress: Progress) -> Result<Registered> {
+    let session = Session::for_project_tool(caller, "register a project")?;
+    session.require_no_subagents()?;
+    let (setup, dir) = (&session.setup, request.dir.trim());
+    if dir.is_empty() {
+        return Err(Error::input("dir is empty. Give the repository's folder or its URL"));
+    }
+    let bound = session.worktree().ok().flatten();
+    let base = bound.as_ref().map_or(&session.directory, |worktree| &worktree.workdir);
+    let spelt = paths::absolute(dir, base, &setup.home);
+    let is_url = remote::is_url(dir) && !spelt.exists();
+
+    let default_id =
+        || registry::id_from(&if is_url { remote::clone_name(dir).into() } else { paths::name_of(&spelt) });
+    let id = request.id.clone().filter(|id| !id.is_empty()).unwrap_or_else(default_id);
+    let id = ProjectId::try_from(id).map_err(Error::input)?.0;
+    let name = request.name.as_deref().map(str::trim).filter(|name| !name.is_empty());
+    let name = text::shortened(&text::one_line(name.unwrap_or(&id)), LONGEST_NAME);
+    let repo_path = setup.config.paths.workspace_root.join(&id);
+    let entry = Entry { id: id.clone(), name: Some(name.clone()), repo_path, moving_from: None };
+
+    let mut notes = match is_url {
+        true => clone(&session, entry, dir, progress)?,
+        false => adopt(&session, entry, &paths::resolve(&spelt), request.move_into_workspace)?,
+    };
+    tracing::info!(project = id, "registered");
+    let mut switched = switch::switch_project(caller, &id, progress)
+        .map_err(|error| error.during(format_args!("`{id}` is registered, but the switch to it failed")))?;
+    notes.append(&mut switched.notes);
+    Ok(Registered { id, name, switched: Switched { notes, ..switched } })
+}
+
+fn adopt(session: &Session, entry: Entry, source: &Path, should_move: bool) -> Result<Vec<String>> {
+    let setup = &session.setup;
+    let mut registry = Registry::lock(&setup.config)?;
+    relocate::settle(setup, &mut registry)?;
+    let projects = super::all(&setup.config)?;
+    // A repeat of a call that was cut off after the move.
+    if !source.exists()
+        && registry.entries.iter().any(|known| known.id == entry.id && known.repo_path == entry.repo_path)
+    {
+        let note = format!("{} does not exist, but `{}` is registered already.", source.display(), entry.id);
+        return Ok(vec![note]);
+    }
+    check_place(session, source, &projects)?;
+    let repository = open_root(source)?;
+    check_new(setup, &projects, &entry.id, origin_of(setup, source).as_deref())?;
+
+    if !should_move || files::parent(source) == paths::resolve(&setup.config.paths.workspace_root) {
+        registry.entries.push(Entry { repo_path: source.into(), ..entry });
+        return registry.save().map(|()| Vec::new());
+    }
+    if !paths::resolve(repository.commondir()).starts_with(source) {
+        return Err(Error::input(format!(
+            "{} is a linked worktree or a submodule, and moving it would cut it off from its repository. \
+             Register it with move: false",
+            source.display()
+        )));
+    }
+    check_vacant(&entry.repo_path)?;
+    let (target, identity_before) = (entry.repo_path.clone(), identity(source));
+    let mut notes = vec![format!("The repository was moved from {} into the workspace.", source.display())];
+    notes.extend(relocate::relocate(setup, &mut registry, entry, source)?);
+    let identity_now = identity(&target);
+    if identity_now != identity_before {
+        notes
+            .push(format!("The move changed the git identity that applies, from {identity_before} to {identity_now}."));
+    }
+    Ok(notes)
+}
+
+fn clone(session: &Session, entry: Entry, url: &str, progress: Progress) -> Result<Vec<String>> {
+    let setup = &session.setup;
+    let workspace = &setup.config.paths.workspace_root;
+    if let Some(folder) = remote::local_path(url, workspace, &setup.home) {
+        check_place(session, &paths::resolve(&folder), &setup.projects)?;
+    }
+    let origin = remote::identity(url, workspace, &setup.home);
+    let check = || {
+        check_new(setup, &super::all(&setup.config)?, &entry.id, Some(&origin))?;
+        check_vacant(&entry.repo_path)
+    };
+    // The clone may take long, so only its name is locked, and everything is checked again after it.
+    let _cloning =
+        Lock::wait(&setup.state("locks/clones").join(&entry.id), Mode::Exclusive, CLONE_LIMIT, "that clone")?;
+    check()?;
+    let draft = workspace.join(format!(".{}.relay-cloning", entry.id));
+    files::remove(&draft)?;
+    files::make_folder(workspace)?;
+    let report = |line: &str| progress(&format!("Cloning {}: {line}", entry.id));
+    let git = Git::at(workspace);
+    let cloned =
+        git.network(["clone", "--recurse-submodules", "--", url], CLONE_LIMIT).arg(&draft).watched(&report).checked();
+    let landed =
+        cloned.map_err(|error| error.during("the clone failed; check the URL and your access")).and_then(|_| {
+            let mut registry = Registry::lock(&setup.config)?;
+            check()?;
+            registry.entries.push(Entry { moving_from: Some(draft.clone()), ..entry.clone() });
+            registry.save()?;
+            let renamed = std::fs::rename(&draft, &entry.repo_path).at(&entry.repo_path);
+            relocate::settle(setup, &mut registry).and_then(|notes| renamed.map(|()| notes))
+        });
+    _ = files::remove(&draft);
+    landed
+}
+
+fn check_place(session: &Session, source: &Path, projects: &[Project]) -> Result<()> {
+    let (setup, shown) = (&session.setup, source.display());
+    let refuse = |why: String| Err(Error::input(format!("{shown} cannot be registered: {why}")));
+    for project in projects {
+        let main_copy = paths::resolve(&project.main_copy);
+        if source.starts_with(&main_copy) {
+            return refuse(format!("it belongs to the project `{}`. Use switch_project", project.id));
+        }
+        if main_copy.starts_with(source) {
+            return refuse(format!("it holds the project `{}`. Give one repository's own folder", project.id));
+        }
+    }
+    let folders = &setup.config.paths;
+    let anchors: [(&PathBuf, &str); 6] = [
+        (&setup.home, "HOME"),
+        (&session.directory, "this session's directory"),
+        (&folders.workspace_root, "the workspace"),
+        (&folders.worktree_root, "the worktrees"),
+        (&folders.state_dir, "the plugin's state"),
+        (&setup.config_file, "the plugin's config"),
+    ];
+    if let Some((_, what)) = anchors.iter().find(|(folder, _)| paths::resolve(folder).starts_with(source)) {
+        return refuse(format!("it is or holds {what}. Give a repository in a folder of its own"));
+    }
+    let policy = Policy::new(setup, &session.directory, None);
+    match policy.zone(source) {
+        Zone::Hidden(_) => refuse("it is hidden from agents. Ask the user to change guard.deny_paths".into()),
+        Zone::OtherWorktree | Zone::Protected(_) => refuse("it is one of the folders that the plugin protects".into()),
+        // In the workspace, and in worktrees, the hidden part would have another path.
+        _ if policy.hides_something_in(source) => refuse(
+            "guard.deny_paths hides a part of it, which a worktree would show. Ask the user to register it".into(),
+        ),
+        _ => Ok(()),
+    }
+}
+
+fn open_root(source: &Path) -> Result<git2::Repository> {
+    let shown = source.display();
+    if !source.is_dir() {
+        return Err(Error::input(format!("{shown} is not a folder. Give the repository's folder or its URL")));
+    }
+    let found = git2::Repository::discover(source).map_err(|error| match error.code() {
+        git2::ErrorCode::NotFound => format!("{shown} is not a git repository. Run `git init` there first"),
+        _ => format!("{shown} cannot be opened: {}", error.message()),
+    });
+    let repository = found.map_err(Error::input)?;
+    match paths::resolve(repository.workdir().unwrap_or(repository.path())) {
+        root if root == source => Ok(repository),
+        root => {
+            Err(Error::input(format!("{shown} is a subfolder of a repository. Register its root, {}", root.display())))
+        }
+    }
+}
+
+fn check_new(setup: &Setup, projects: &[Project], id: &str, origin: Option<&str>) -> Result<()> {
+    let same_origin =
+        |project: &&Project| origin.is_some() && origin_of(setup, &project.main_copy).as_deref() == origin;
+    if let Some(project) = projects.iter().find(same_origin) {
+        return Err(Error::input(format!(
+            "this remote is already registered, as `{}`. Use switch_project",
+            project.id
+        )));
+    }
+    // On macOS and Windows, ids that differ only in case would share their folders.
+    if projects.iter().any(|project| project.id.to_lowercase() == id.to_lowercase()) {
+        return Err(Error::input(format!("there is already a project `{id}`. Give another id")));
+    }
+    Ok(())
+}
+
+fn check_vacant(target: &Path) -> Result<()> {
+    match files::exists(target) {
+        true => Err(Error::input(format!("{} already exists. Give another id", target.display()))),
+        false => Ok(()),
+    }
+}
+
+/// Only the main remote counts: two forks may well share an `upstream`.
+fn origin_of(setup: &Setup, folder: &Path) -> Option<String> {
+    let repository = git::open(folder).ok()?;
+    let find = |name: &String| repository.find_remote(name).ok();
+    let main_remote = find(&setup.config.worktree.remote).or_else(|| find(git::remotes(&repository).ok()?.first()?))?;
+    Some(remote::identity(main_remote.url().ok()?, folder, &setup.home))
+}
+
+fn identity(folder: &Path) -> String {
+    let git = Git::at(folder);
+    let value = |key| git.run(["config", key]).run().map(|output| output.text()).unwrap_or_default();
+    match (value("user.name"), value("user.email")) {
+        (name, email) if name.is_empty() && email.is_empty() => "none".into(),
+        (name, email) => format!("{name} <{email}>"),
+    }
+}

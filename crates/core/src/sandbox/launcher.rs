@@ -1,0 +1,100 @@
+//! Puts the launcher in the place of the host's shell, and hands it a ticket for each command.
+//!
+//! The host gets a link that has its real shell's name, since it chooses arguments by that name.
+//! Beside the link is the plan for commands that come without a ticket.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::Mutex;
+use relay_shell::{Access, DEFAULT_PLAN, Plan};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{Sandbox, plan};
+use crate::error::At;
+use crate::policy::Policy;
+use crate::setup::Setup;
+use crate::system::{files, os, paths};
+use crate::worktree::hooks::Environment;
+use crate::{Result, install};
+
+pub(crate) const TICKETS: &str = "tickets";
+
+/// The links that this process has given out, each with the real shell.
+static LINKS: Mutex<BTreeMap<PathBuf, PathBuf>> = Mutex::new(BTreeMap::new());
+
+pub(crate) fn shell_behind(link: &Path) -> Option<PathBuf> {
+    LINKS.lock().get(link).cloned()
+}
+
+/// Returns the path for the host to use as its shell.
+pub(crate) fn install(setup: &Setup, directory: &Path, configured: Option<&Path>) -> Result<PathBuf> {
+    let shell = configured.and_then(shell_behind).unwrap_or_else(|| hosts_choice(configured));
+    let identity =
+        [&install::launcher(), &shell, &setup.config_file, directory, &std::env::current_exe().unwrap_or_default()];
+    let key = xxh3_64(&identity.map(|path| paths::to_bytes(path).into_owned()).join(&0));
+    let link = setup.state("shell").join(format!("{key:016x}")).join(paths::name_of(&shell));
+    LINKS.lock().insert(link.clone(), shell);
+    refresh(setup, directory, &link).map(|()| link)
+}
+
+/// As opencode chooses: its `shell` setting or else `$SHELL`, unless that is fish or nu.
+fn hosts_choice(configured: Option<&Path>) -> PathBuf {
+    let wanted = configured.map(Path::to_owned).or_else(|| std::env::var_os("SHELL").map(PathBuf::from));
+    let wanted = wanted.filter(|shell| !["fish", "nu"].contains(&paths::name_of(shell).to_lowercase().as_str()));
+    let defaults = cfg!(target_os = "macos").then_some("/bin/zsh").into_iter().chain(["bash"]).map(PathBuf::from);
+    let mut found = wanted.into_iter().chain(defaults).filter_map(|shell| which::which(shell).ok());
+    found.find(|shell| paths::resolve(shell) != install::launcher()).unwrap_or_else(|| "/bin/sh".into())
+}
+
+/// Makes the link, and brings its default plan up to date: an unbound session's policy. A slash
+/// command's template has no ticket, and neither would a model's command that lost its variable.
+pub(crate) fn refresh(setup: &Setup, directory: &Path, link: &Path) -> Result<()> {
+    let Some(program) = shell_behind(link) else { return Ok(()) };
+    setup.secure_state()?;
+    let plan = match Sandbox::of_machine(setup) {
+        Sandbox::Enforced(backend) if setup.serves(directory) => {
+            let policy = Policy::new(setup, directory, None);
+            plan::prepare_folders(&policy, &Environment::new());
+            Plan { program, ..plan::from_policy(&policy, backend) }
+        }
+        _ => Plan { backend: None, program, elsewhere: Access::Write, rules: Vec::new() },
+    };
+    files::write_if_changed(&link.with_file_name(DEFAULT_PLAN), plan.encode())?;
+    match os::symlink(&install::launcher(), link) {
+        Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => Ok(()),
+        other => other.at(link),
+    }
+}
+
+pub(super) fn tickets(setup: &Setup) -> Result<PathBuf> {
+    setup.secure_state().map(|()| setup.state(TICKETS))
+}
+
+pub(super) fn write_ticket(folder: &Path, plan: &Plan) -> Result<PathBuf> {
+    static ISSUED: AtomicU64 = AtomicU64::new(0);
+    let ticket = folder.join(format!("{}-{}", std::process::id(), ISSUED.fetch_add(1, Ordering::Relaxed)));
+    files::in_parent(&ticket, || std::fs::File::create(&ticket)?.write_all(&plan.encode())).at(&ticket)?;
+    Ok(ticket)
+}
+
+fn ignored_marker(link: &Path) -> PathBuf {
+    link.with_file_name("ignored-by-host")
+}
+
+pub(super) fn is_ignored_by_host(link: &Path) -> bool {
+    ignored_marker(link).exists()
+}
+
+/// The launcher deletes its ticket, so one that outlives its command shows that the host ran another shell.
+/// Returns whether that is news. It is remembered on disk, since the next message may get a new process.
+pub(crate) fn check_receipt(link: &Path, ticket: &Path) -> bool {
+    let was_ignored = std::fs::remove_file(ticket).is_ok();
+    let is_news = was_ignored != is_ignored_by_host(link);
+    if is_news {
+        _ = if was_ignored { files::write(&ignored_marker(link), "") } else { files::remove(&ignored_marker(link)) };
+    }
+    is_news && was_ignored
+}

@@ -1,0 +1,116 @@
+//! The kernel sandbox, from the host's side: which back end applies, and the plan that each command gets.
+
+pub(crate) mod denial;
+pub(crate) mod launcher;
+mod plan;
+mod status;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use relay_shell::{Access, Backend, Plan, TICKET_VARIABLE};
+
+pub(crate) use status::Sandbox;
+
+use crate::policy::Policy;
+use crate::session::{Caller, Session};
+use crate::setup::Setup;
+use crate::worktree::Worktree;
+use crate::worktree::hooks::Environment;
+use crate::{Result, install};
+
+/// A policy, ready to be applied to one program after another.
+pub(crate) struct Confinement {
+    plan: Plan,
+    launcher: PathBuf,
+    tickets: PathBuf,
+    /// What tools need to be told in order to work under this back end.
+    pub variables: Vec<(&'static str, String)>,
+}
+
+impl Confinement {
+    fn new(policy: &Policy, backend: Backend, environment: &Environment) -> Result<Self> {
+        plan::prepare_folders(policy, environment);
+        let plan = plan::from_policy(policy, backend);
+        let variables = plan::helpful_variables(policy, &plan, environment);
+        Ok(Self { plan, launcher: install::launcher(), tickets: launcher::tickets(policy.setup)?, variables })
+    }
+
+    /// For the plugin's own programs in a worktree. `None` where the agent's commands are unconfined too.
+    pub fn of_worktree(setup: &Setup, worktree: &Worktree, also: &[PathBuf]) -> Result<Option<Self>> {
+        let policy = Policy::new(setup, &setup.home, Some(worktree)).also_owning(also);
+        Sandbox::of_machine(setup)
+            .backend()?
+            .map(|backend| Self::new(&policy, backend, &Environment::new()))
+            .transpose()
+    }
+
+    pub fn launcher(&self) -> &Path {
+        &self.launcher
+    }
+
+    pub fn ticket_for(&self, program: &Path) -> Result<PathBuf> {
+        launcher::write_ticket(&self.tickets, &Plan { program: program.into(), ..self.plan.clone() })
+    }
+}
+
+/// Who wrote a shell command.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Issuer {
+    Model,
+    User,
+}
+
+#[derive(Default)]
+pub struct ShellEnvironment {
+    /// To add to the command's environment.
+    pub variables: BTreeMap<String, String>,
+    /// To hand to `after_tool`, which sees from it whether the launcher ran.
+    pub ticket: Option<PathBuf>,
+}
+
+/// The variables for one shell command, among them the ticket that tells the launcher its plan.
+pub fn shell_environment(caller: &Caller, issuer: Issuer, command: &str) -> Result<ShellEnvironment> {
+    let shell = caller.shell.as_deref().and_then(launcher::shell_behind);
+    let unconfined = |setup: &Setup| {
+        let plan = |shell: &PathBuf| Plan {
+            backend: None,
+            program: shell.clone(),
+            elsewhere: Access::Write,
+            rules: Vec::new(),
+        };
+        shell.as_ref().map(|shell| launcher::write_ticket(&launcher::tickets(setup)?, &plan(shell))).transpose()
+    };
+    let session = match Session::of(caller) {
+        // The user needs their own commands most when the config is broken.
+        Err(_) if issuer == Issuer::User => {
+            return Ok(with_ticket(Environment::new(), unconfined(&Setup::defaults()?)?));
+        }
+        other => other?,
+    };
+    if !session.is_served() {
+        return Ok(with_ticket(Environment::new(), unconfined(&session.setup)?));
+    }
+    let bound = match issuer {
+        Issuer::Model => session.bound()?,
+        Issuer::User => session.bound().unwrap_or_default(),
+    };
+    let mut variables = bound.as_ref().map(|bound| bound.variables()).unwrap_or_default();
+    let backend = if issuer == Issuer::Model { Sandbox::of_machine(&session.setup).backend()? } else { None };
+    let (Some(backend), Some(shell)) = (backend, &shell) else {
+        return Ok(with_ticket(variables, unconfined(&session.setup)?));
+    };
+
+    let policy = session.policy(bound.as_ref());
+    plan::prepare_caches_named_in(&policy, command, &variables);
+    let confinement = Confinement::new(&policy, backend, &variables)?;
+    variables.extend(confinement.variables.iter().map(|(name, value)| ((*name).to_owned(), value.clone())));
+    Ok(with_ticket(variables, Some(confinement.ticket_for(shell)?)))
+}
+
+/// The ticket goes in last, so that `on_switch` cannot replace it.
+fn with_ticket(mut variables: Environment, ticket: Option<PathBuf>) -> ShellEnvironment {
+    variables.remove(TICKET_VARIABLE);
+    variables.extend(ticket.iter().map(|ticket| (TICKET_VARIABLE.into(), ticket.display().to_string())));
+    ShellEnvironment { variables, ticket }
+}

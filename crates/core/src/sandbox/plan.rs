@@ -1,0 +1,147 @@
+//! Turns a policy into the rules that a kernel enforces, and prepares what tools need under them.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use parking_lot::Mutex;
+use relay_shell::{Access, Backend, Plan, Rule};
+
+use crate::config::GitDir;
+use crate::git::refs;
+use crate::policy::known_folders::{CACHES, Cache, expand};
+use crate::policy::{Policy, Zone};
+use crate::system::{files, os, paths};
+use crate::worktree::Worktree;
+use crate::worktree::hooks::Environment;
+
+/// What a shared git directory keeps from the agent, where the back end can protect a part of a writable folder.
+const MAIN_COPYS_OWN: &[&str] = &["HEAD", "index", "logs/HEAD", "config.worktree", "hooks", "worktrees", "modules"];
+
+fn access(zone: Zone) -> Access {
+    match zone {
+        Zone::Own | Zone::Open => Access::Write,
+        Zone::Hidden(_) => Access::Hidden,
+        _ => Access::Read,
+    }
+}
+
+/// The plan's `program` is left for the caller to fill in.
+pub(super) fn from_policy(policy: &Policy, backend: Backend) -> Plan {
+    let mut rules: BTreeMap<_, _> =
+        policy.boundaries().map(|path| (path.clone(), access(policy.zone(&path)))).collect();
+    if let Some(worktree) = policy.worktree {
+        // git has to reach its objects even where `deny_paths` covers the folder above them.
+        rules.entry(paths::resolve(&worktree.store())).or_insert(Access::Read);
+        if worktree.kind() == GitDir::Shared {
+            rules.extend(shared_git_dir(worktree, backend));
+        }
+    }
+    let elsewhere = if policy.is_bound() { Access::Read } else { Access::Write };
+    let rules = rules.into_iter().map(|(path, access)| Rule { path, access }).collect();
+    Plan { backend: Some(backend), program: PathBuf::new(), elsewhere, rules }
+}
+
+/// git makes `packed-refs.lock` and `config.lock` directly in the main copy's `.git`, so that folder has to be writable.
+fn shared_git_dir(worktree: &Worktree, backend: Backend) -> Vec<(PathBuf, Access)> {
+    let common = paths::resolve(&worktree.common_dir());
+    let mut rules = vec![(common.clone(), Access::Write)];
+    if backend != Backend::Landlock {
+        let head = std::fs::read_to_string(common.join("HEAD")).unwrap_or_default();
+        let checked_out =
+            head.trim().strip_prefix("ref: ").filter(|name| *name != refs::branch(&worktree.record.branch));
+        rules.extend(
+            MAIN_COPYS_OWN
+                .iter()
+                .copied()
+                .chain(checked_out)
+                .map(|name| (paths::resolve(&common.join(name)), Access::Read)),
+        );
+    }
+    rules
+}
+
+/// A kernel can only protect, or open up, what exists. Done once for each load of the config and each worktree.
+pub(super) fn prepare_folders(policy: &Policy, environment: &Environment) {
+    static DONE: Mutex<Vec<(std::time::Instant, Option<PathBuf>, usize)>> = Mutex::new(Vec::new());
+    let setup = policy.setup;
+    let key = (setup.loaded, policy.worktree.map(|worktree| worktree.workdir.clone()), environment.len());
+    let mut done = DONE.lock();
+    if done.contains(&key) {
+        return;
+    }
+    done.retain(|(loaded, ..)| *loaded == setup.loaded);
+    done.push(key);
+
+    let folders = &setup.config.paths;
+    for folder in [&folders.workspace_root, &folders.worktree_root, &setup.config_folder()] {
+        _ = std::fs::create_dir_all(folder);
+    }
+    let Some(worktree) = policy.worktree else { return };
+    for folder in setup.config.guard.allow_dirs.iter().filter(|folder| policy.locate(folder).1 == Zone::Open) {
+        _ = std::fs::create_dir_all(folder);
+    }
+    let path = environment.get("PATH").map(Into::into).or_else(|| std::env::var_os("PATH")).unwrap_or_default();
+    let folders: Vec<_> =
+        std::env::split_paths(&path).chain([worktree.workdir.clone()]).filter(|folder| folder.is_dir()).collect();
+    make_caches(policy, environment, |cache| {
+        cache.tools.iter().any(|tool| folders.iter().any(|folder| folder.join(tool).is_file()))
+    });
+}
+
+/// For a tool that is not on PATH, such as one that `npx` fetches.
+pub(super) fn prepare_caches_named_in(policy: &Policy, command: &str, environment: &Environment) {
+    if policy.is_bound() {
+        let words = command.split(|c: char| !c.is_alphanumeric() && !"-.".contains(c)).collect();
+        make_caches(policy, environment, |cache| cache.is_named_in(&words));
+    }
+}
+
+fn make_caches(policy: &Policy, environment: &Environment, is_wanted: impl Fn(&Cache) -> bool) {
+    let variable = |name: &str| environment.get(name).cloned().or_else(|| std::env::var(name).ok());
+    let places = CACHES.iter().filter(|cache| is_wanted(cache)).flat_map(|cache| cache.places(policy.setup, &variable));
+    for (path, is_file) in places.filter(|(path, _)| !path.exists() && policy.locate(path).1 == Zone::Open) {
+        _ = match is_file {
+            true => files::in_parent(&path, || std::fs::File::create_new(&path).map(drop)),
+            false => std::fs::create_dir_all(&path),
+        };
+    }
+}
+
+pub(super) fn helpful_variables(
+    policy: &Policy,
+    plan: &Plan,
+    environment: &Environment,
+) -> Vec<(&'static str, String)> {
+    let is_unset = |name: &str| !environment.contains_key(name) && std::env::var_os(name).is_none();
+    let mut variables = Vec::new();
+    // Each writable folder is a mount of its own, and uv warns whenever it cannot link across them.
+    if plan.backend == Some(Backend::Namespace) && policy.is_bound() && is_unset("UV_LINK_MODE") {
+        variables.push(("UV_LINK_MODE", "copy".into()));
+    }
+    if plan.backend == Some(Backend::Landlock) {
+        let folders = [("TMPDIR", std::env::temp_dir()), ("XDG_CACHE_HOME", expand(policy.setup, "$CACHE"))];
+        for (name, folder) in folders.into_iter().filter(|(name, _)| !environment.contains_key(*name)) {
+            let folder = paths::resolve(&folder);
+            if plan.splits(&folder) {
+                variables.extend(
+                    stand_in(policy, &folder, name == "XDG_CACHE_HOME")
+                        .map(|folder| (name, folder.display().to_string())),
+                );
+            }
+        }
+    }
+    variables
+}
+
+/// Landlock allows no new entry beside a protected one, and `~/.cache` holds opencode's own. Tools get
+/// a subfolder instead, in which links to the existing caches keep those warm.
+fn stand_in(policy: &Policy, folder: &Path, keeps_entries: bool) -> Option<PathBuf> {
+    let name = format!("opencode-relay-{}", os::Stat::from(&policy.setup.home.metadata().ok()?).user);
+    let stand_in = folder.join(&name);
+    files::make_private_folder(&stand_in).ok().filter(|()| !stand_in.is_symlink())?;
+    if keeps_entries {
+        let caches = files::entries(folder).filter(|entry| entry.file_name() != *name && files::is_folder(entry));
+        caches.for_each(|entry| _ = os::symlink(&entry.path(), &stand_in.join(entry.file_name())));
+    }
+    Some(stand_in)
+}

@@ -1,0 +1,121 @@
+//! Which sandbox, if any, a command will really get.
+
+use std::path::Path;
+
+use parking_lot::Mutex;
+use relay_shell::{Backend, PROBE_FLAG};
+
+use super::launcher;
+use crate::config::SandboxChoice;
+use crate::setup::Setup;
+use crate::system::program::Program;
+use crate::{Error, ErrorKind, Result, install};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Sandbox {
+    Enforced(Backend),
+    /// The config says so.
+    Off,
+    /// Commands run with the parser's checks alone. Holds the cause.
+    Unavailable(String),
+    /// Commands are refused. Holds the message.
+    Broken(String),
+}
+
+impl Sandbox {
+    /// What this machine and this installation can do.
+    pub fn of_machine(setup: &Setup) -> Self {
+        let guard = &setup.config.guard;
+        let candidates: &[Backend] = match guard.sandbox {
+            _ if !guard.enforces() => return Self::Off,
+            SandboxChoice::Off => return Self::Off,
+            SandboxChoice::Auto if cfg!(target_os = "linux") => &[Backend::Namespace, Backend::Landlock],
+            SandboxChoice::Auto if cfg!(target_os = "macos") => &[Backend::Seatbelt],
+            SandboxChoice::Auto => &[],
+            SandboxChoice::Namespace => &[Backend::Namespace],
+            SandboxChoice::Landlock => &[Backend::Landlock],
+            SandboxChoice::Seatbelt => &[Backend::Seatbelt],
+        };
+        if candidates.is_empty() || cfg!(windows) {
+            return Self::lacking(setup, "this system has none");
+        }
+        let mut causes = Vec::new();
+        for &backend in candidates {
+            match probe(backend) {
+                Ok(None) => return Self::Enforced(backend),
+                Ok(Some(cause)) => causes.push(format!("{}: {cause}", backend.name())),
+                Err(error) => {
+                    return Self::Broken(format!(
+                        "Commands are refused, because the sandbox launcher is missing or damaged ({error}). \
+                         Ask the user to reinstall opencode-relay-plugin"
+                    ));
+                }
+            }
+        }
+        Self::lacking(setup, &causes.join("; "))
+    }
+
+    /// What a command gets that the host runs with `shell`.
+    pub fn of_shell(setup: &Setup, shell: Option<&Path>) -> Self {
+        match (Self::of_machine(setup), shell.filter(|shell| launcher::shell_behind(shell).is_some())) {
+            (Self::Enforced(_), None) => {
+                Self::lacking(setup, "the host's shell is not the launcher; another plugin may have replaced it")
+            }
+            (Self::Enforced(_), Some(link)) if launcher::is_ignored_by_host(link) => {
+                Self::lacking(setup, "this opencode does not start commands through the launcher; upgrade it")
+            }
+            (machine, _) => machine,
+        }
+    }
+
+    /// A user who names a back end would rather have no commands than unconfined ones.
+    fn lacking(setup: &Setup, cause: &str) -> Self {
+        match setup.config.guard.sandbox {
+            SandboxChoice::Auto => Self::Unavailable(cause.into()),
+            _ => Self::Broken(format!(
+                "Commands are refused, because the kernel sandbox that guard.sandbox names is unavailable ({cause}). \
+                 Ask the user to mend that, or to set [guard] sandbox = \"auto\", which falls back to the guard's checks"
+            )),
+        }
+    }
+
+    pub fn backend(&self) -> Result<Option<Backend>> {
+        match self {
+            Self::Enforced(backend) => Ok(Some(*backend)),
+            Self::Off | Self::Unavailable(_) => Ok(None),
+            Self::Broken(message) => Err(Error::new(ErrorKind::System, message)),
+        }
+    }
+
+    /// What the agent has to know, if anything.
+    pub fn notice(&self) -> Option<String> {
+        match self {
+            Self::Enforced(_) | Self::Off => None,
+            Self::Broken(message) => Some(format!("{message}.")),
+            Self::Unavailable(cause) => Some(format!(
+                "The kernel sandbox is unavailable ({cause}). The guard still checks the file tools and the text of \
+                 each command, but cannot see what a script writes, so keep scripts away from the main copies. Tell the \
+                 user once: [guard] sandbox = \"auto\" allows this, and naming a back end there refuses commands instead."
+            )),
+        }
+    }
+}
+
+/// Why the back end cannot be used, if it cannot. The kernel's answer is asked for once in a process.
+fn probe(backend: Backend) -> Result<Option<String>> {
+    static ANSWERS: Mutex<Vec<(Backend, Option<String>)>> = Mutex::new(Vec::new());
+    let launcher = install::launcher();
+    let mut answers = ANSWERS.lock();
+    if let Some((_, answer)) = answers.iter().find(|(asked, _)| *asked == backend).filter(|_| launcher.is_file()) {
+        return Ok(answer.clone());
+    }
+    let output = Program::new(&launcher).args([PROBE_FLAG, backend.name()]).watched(&|_| {}).run()?;
+    let answer = match output.code() {
+        Some(0) => None,
+        Some(1) => Some(output.last_words()),
+        _ => return Err(Error::new(ErrorKind::System, format!("it {}", output.failure()))),
+    };
+    tracing::debug!(backend = backend.name(), unavailable = answer, "sandbox probed");
+    answers.push((backend, answer.clone()));
+    Ok(answer)
+}

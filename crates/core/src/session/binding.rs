@@ -1,0 +1,111 @@
+//! `<state_dir>/<session>.json`: the worktree that a session is bound to. No file means unbound.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bstr::ByteSlice;
+use serde::{Deserialize, Serialize};
+
+use crate::setup::Setup;
+use crate::system::files;
+use crate::system::lock::{Lock, Mode};
+use crate::worktree::hooks::Environment;
+use crate::{Error, ErrorKind, Result};
+
+const VERSION: u32 = 1;
+/// Holds a folder for each session, with all that is kept for it but its binding.
+pub(crate) const SESSIONS: &str = "sessions";
+const MOST_RETIRED: usize = 20_000;
+
+/// The predecessor's format, which has no `version`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Binding {
+    #[serde(default)]
+    pub version: u32,
+    pub project_id: String,
+    pub project_name: String,
+    pub workdir: PathBuf,
+    pub worktree_branch: String,
+    #[serde(default)]
+    pub env: Environment,
+}
+
+pub(crate) fn file(setup: &Setup, session: &str) -> PathBuf {
+    setup.state(format!("{session}.json"))
+}
+
+pub(crate) fn read(setup: &Setup, session: &str) -> Result<Option<Binding>> {
+    let file = file(setup, session);
+    let damaged = || {
+        let message = "this session's state file is damaged, so its worktree is not known. No work is lost: \
+            call switch_project with the same project to go on";
+        Error::new(ErrorKind::State, message)
+    };
+    let Some(binding) = files::read_json::<Binding>(&file).map_err(|_| damaged())? else { return Ok(None) };
+    files::check_version(&file, binding.version, VERSION)?;
+    let is_plausible = binding.workdir.is_absolute() && binding.workdir.components().count() > 3;
+    if is_plausible { Ok(Some(binding)) } else { Err(damaged()) }
+}
+
+pub(crate) fn write(setup: &Setup, session: &str, binding: &Binding) -> Result<()> {
+    let binding = Binding { version: VERSION, ..binding.clone() };
+    if read(setup, session).ok().flatten().as_ref() == Some(&binding) {
+        return Ok(());
+    }
+    files::write_json(&file(setup, session), &binding)
+}
+
+/// Every session that has a binding.
+pub(crate) fn sessions(setup: &Setup) -> impl Iterator<Item = String> + use<> {
+    let names = files::entries(&setup.config.paths.state_dir).filter_map(|entry| entry.file_name().into_string().ok());
+    names.filter_map(|name| {
+        name.strip_suffix(".json").filter(|id| super::plain_id(id).is_ok_and(|plain| plain == *id)).map(Into::into)
+    })
+}
+
+/// Nothing tells a dead session from a quiet one. So a pruned binding leaves one line here, without
+/// its variables, and a session that does come back is not suddenly at large in HOME.
+fn retired_file(setup: &Setup) -> PathBuf {
+    setup.state("retired")
+}
+
+fn change_retired(setup: &Setup, change: impl FnOnce(&mut Vec<String>) -> Result<()>) -> Result<()> {
+    let _lock =
+        Lock::wait(&setup.state("locks/retired"), Mode::Exclusive, Duration::from_secs(30), "pruning sessions")?;
+    let text = files::read(&retired_file(setup))?.unwrap_or_default();
+    let mut lines = text.to_str_lossy().lines().map(String::from).collect();
+    change(&mut lines)?;
+    files::replace(&retired_file(setup), lines[lines.len().saturating_sub(MOST_RETIRED)..].join("\n"), 0o600)
+}
+
+pub(crate) fn retire(setup: &Setup, bindings: &[(String, Binding)]) -> Result<()> {
+    change_retired(setup, |lines| {
+        for (session, binding) in bindings {
+            let short = Binding { env: Environment::new(), ..binding.clone() };
+            lines.extend(serde_json::to_string(&short).map(|json| format!("<{session}>{json}")));
+        }
+        Ok(())
+    })?;
+    // A session that has switched meanwhile keeps its new binding.
+    let unchanged =
+        bindings.iter().filter(|(session, binding)| read(setup, session).ok().flatten().as_ref() == Some(binding));
+    unchanged.into_iter().try_for_each(|(session, _)| files::remove(&file(setup, session)))
+}
+
+pub(super) fn revive(setup: &Setup, session: &str) -> Result<Option<Binding>> {
+    let (text, tag) = (files::read(&retired_file(setup))?.unwrap_or_default(), format!("<{session}>"));
+    let line = text.rfind(&tag).and_then(|start| text[start + tag.len()..].lines().next());
+    let Some(binding) = line.and_then(|line| serde_json::from_slice(line).ok()) else { return Ok(None) };
+    write(setup, session, &binding).map(|()| Some(binding))
+}
+
+pub(crate) fn remove(setup: &Setup, session: &str) -> Result<()> {
+    let tag = format!("<{session}>");
+    if files::read(&retired_file(setup))?.is_some_and(|text| text.contains_str(&tag)) {
+        change_retired(setup, |lines| {
+            lines.retain(|line| !line.starts_with(&tag));
+            Ok(())
+        })?;
+    }
+    files::remove(&file(setup, session))
+}

@@ -1,0 +1,158 @@
+//! Reading, replacing and removing files so that a kill leaves each one whole or absent.
+
+use std::fs::{self, DirEntry};
+use std::io::{self, ErrorKind as IoKind, Write};
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::os;
+use crate::error::At;
+use crate::{Error, ErrorKind, Result};
+
+/// `None` for a file that does not exist.
+pub(crate) fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if matches!(error.kind(), IoKind::NotFound | IoKind::NotADirectory) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+pub(crate) fn read(path: &Path) -> Result<Option<Vec<u8>>> {
+    optional(fs::read(path)).at(path)
+}
+
+pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    let damaged = |error| Error::new(ErrorKind::State, format!("{} is damaged ({error})", path.display()));
+    read(path)?.map(|bytes| serde_json::from_slice(&bytes).map_err(damaged)).transpose()
+}
+
+/// Refuses a file that a later release wrote, rather than misread or overwrite it.
+pub(crate) fn check_version(path: &Path, found: u32, known: u32) -> Result<()> {
+    if found <= known {
+        return Ok(());
+    }
+    let message = format!("{} is from a newer opencode-relay-plugin. Upgrade the plugin", path.display());
+    Err(Error::new(ErrorKind::Config, message))
+}
+
+/// Whether there is an entry of that name, be it a dangling link.
+pub(crate) fn exists(path: &Path) -> bool {
+    path.symlink_metadata().is_ok()
+}
+
+/// A folder's entries; none if it cannot be read.
+pub(crate) fn entries(folder: &Path) -> impl Iterator<Item = DirEntry> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten()
+}
+
+pub(crate) fn is_folder(entry: &DirEntry) -> bool {
+    entry.file_type().is_ok_and(|kind| kind.is_dir())
+}
+
+/// Visits everything below `folder`, parents first, following no link. `visit` says whether to enter a folder.
+pub(crate) fn walk(folder: &Path, mut visit: impl FnMut(&DirEntry) -> Result<bool>) -> Result<()> {
+    let mut pending = vec![folder.to_owned()];
+    while let Some(folder) = pending.pop() {
+        for entry in optional(fs::read_dir(&folder)).at(&folder)?.into_iter().flatten() {
+            let entry = entry.at(&folder)?;
+            if visit(&entry)? && is_folder(&entry) {
+                pending.push(entry.path());
+            }
+        }
+    }
+    Ok(())
+}
+
+pub(crate) fn disk_use(folder: &Path) -> u64 {
+    let mut total = 0;
+    _ = walk(folder, |entry| {
+        total += entry.metadata().map_or(0, |file| os::disk_use(&file));
+        Ok(true)
+    });
+    total
+}
+
+/// Time since the last change; `None` for a missing file.
+pub(crate) fn age(path: &Path) -> Option<Duration> {
+    Some(path.symlink_metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default())
+}
+
+pub(crate) fn touch(path: &Path) {
+    _ = fs::File::options().write(true).open(path).and_then(|file| file.set_modified(SystemTime::now()));
+}
+
+pub(crate) fn unix_time() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
+}
+
+pub(crate) fn make_folder(path: &Path) -> Result<()> {
+    fs::create_dir_all(path).at(path)
+}
+
+/// A new folder gets mode 700; one that exists is left as it is.
+pub(crate) fn make_private_folder(path: &Path) -> Result<()> {
+    if path.is_dir() {
+        return Ok(());
+    }
+    make_folder(path)?;
+    os::set_mode(path, 0o700).at(path)
+}
+
+/// Runs `create`, and once more after making the parent folder if that was missing.
+pub(crate) fn in_parent<T>(path: &Path, create: impl Fn() -> io::Result<T>) -> io::Result<T> {
+    match create() {
+        Err(error) if error.kind() == IoKind::NotFound => {
+            fs::create_dir_all(parent(path))?;
+            create()
+        }
+        other => other,
+    }
+}
+
+pub(crate) fn parent(path: &Path) -> &Path {
+    path.parent().unwrap_or(path)
+}
+
+/// Replaces `path` in one step. A link in its place is replaced, not followed.
+pub(crate) fn replace(path: &Path, content: impl AsRef<[u8]>, mode: u32) -> Result<()> {
+    let create = |draft: &Path| os::with_mode(mode).write(true).create_new(true).open(draft);
+    // git's own gc removes leftovers with this prefix from an object folder.
+    let mut draft =
+        in_parent(path, || tempfile::Builder::new().prefix("tmp_").make_in(parent(path), create)).at(path)?;
+    draft.write_all(content.as_ref()).at(path)?;
+    draft.persist(path).map(drop).map_err(|failure| failure.error).at(path)
+}
+
+pub(crate) fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
+    replace(path, content, 0o666)
+}
+
+pub(crate) fn write_if_changed(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
+    if fs::read(path).is_ok_and(|old| old == content.as_ref()) { Ok(()) } else { write(path, content) }
+}
+
+pub(crate) fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
+    replace(path, serde_json::to_vec_pretty(value).map_err(io::Error::other).at(path)?, 0o600)
+}
+
+pub(crate) fn rename(from: &Path, to: &Path) -> Result<()> {
+    in_parent(to, || fs::rename(from, to)).at(to)
+}
+
+/// Removes a file, a link or a whole folder, if it is there.
+pub(crate) fn remove(path: &Path) -> Result<()> {
+    let Some(file) = optional(path.symlink_metadata()).at(path)? else { return Ok(()) };
+    if !file.is_dir() {
+        return optional(fs::remove_file(path)).map(drop).at(path);
+    }
+    if fs::remove_dir_all(path).is_ok() {
+        return Ok(());
+    }
+    // Go's module cache, for one, is made of read-only folders.
+    _ = os::set_mode(path, 0o700);
+    walk(path, |entry| Ok(is_folder(entry) && os::set_mode(&entry.path(), 0o700).is_ok()))?;
+    optional(fs::remove_dir_all(path)).map(drop).at(path)
+}

@@ -1,0 +1,96 @@
+//! What differs between Unix and Windows.
+
+use std::fs::{Metadata, OpenOptions};
+use std::io;
+use std::path::Path;
+
+/// The parts of a file's metadata that show whether it has changed. Times are seconds and nanoseconds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Stat {
+    pub changed: (i64, u32),
+    pub modified: (i64, u32),
+    pub device: u64,
+    pub inode: u64,
+    pub mode: u32,
+    pub user: u32,
+    pub group: u32,
+    pub size: u64,
+}
+
+pub(crate) use imp::*;
+
+#[cfg(unix)]
+mod imp {
+    use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
+
+    use super::*;
+
+    impl From<&Metadata> for Stat {
+        fn from(file: &Metadata) -> Self {
+            Self {
+                changed: (file.ctime(), file.ctime_nsec() as u32),
+                modified: (file.mtime(), file.mtime_nsec() as u32),
+                device: file.dev(),
+                inode: file.ino(),
+                mode: file.mode(),
+                user: file.uid(),
+                group: file.gid(),
+                size: file.len(),
+            }
+        }
+    }
+
+    pub fn symlink(target: &Path, link: &Path) -> io::Result<()> {
+        std::os::unix::fs::symlink(target, link)
+    }
+
+    pub fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
+        std::fs::set_permissions(path, PermissionsExt::from_mode(mode))
+    }
+
+    /// Options that create a file with `mode`, less the umask.
+    pub fn with_mode(mode: u32) -> OpenOptions {
+        let mut options = OpenOptions::new();
+        options.mode(mode);
+        options
+    }
+
+    /// The bytes that deleting this name would free.
+    pub fn disk_use(file: &Metadata) -> u64 {
+        if file.is_file() && file.nlink() > 1 { 0 } else { file.blocks() * 512 }
+    }
+}
+
+#[cfg(windows)]
+mod imp {
+    use super::*;
+
+    impl From<&Metadata> for Stat {
+        fn from(file: &Metadata) -> Self {
+            let age = file.modified().ok().and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
+            let modified = age.map_or((0, 0), |age| (age.as_secs() as i64, age.subsec_nanos()));
+            let mode = if file.is_dir() { 0o40755 } else { 0o100644 };
+            Self { changed: modified, modified, mode, size: file.len(), ..Self::default() }
+        }
+    }
+
+    pub fn symlink(target: &Path, link: &Path) -> io::Result<()> {
+        if link.with_file_name(target).is_dir() {
+            std::os::windows::fs::symlink_dir(target, link)
+        } else {
+            std::os::windows::fs::symlink_file(target, link)
+        }
+    }
+
+    pub fn set_mode(_: &Path, _: u32) -> io::Result<()> {
+        Ok(())
+    }
+
+    pub fn with_mode(_: u32) -> OpenOptions {
+        OpenOptions::new()
+    }
+
+    pub fn disk_use(file: &Metadata) -> u64 {
+        file.len()
+    }
+}

@@ -1,0 +1,177 @@
+//! The tools that a model sees: their descriptions, the checking of their arguments, and their results as text.
+
+use std::path::Path;
+
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use crate::project::{self, Registration};
+use crate::session::{Caller, Session, switch};
+use crate::setup::Setup;
+use crate::{Args, Error, Progress, Result, cleanup, text};
+
+#[derive(Clone, Copy)]
+enum Type {
+    Text,
+    Flag,
+}
+
+struct Parameter {
+    name: &'static str,
+    kind: Type,
+    is_required: bool,
+    description: &'static str,
+}
+
+const fn required(name: &'static str, kind: Type, description: &'static str) -> Parameter {
+    Parameter { name, kind, is_required: true, description }
+}
+
+const fn optional(name: &'static str, kind: Type, description: &'static str) -> Parameter {
+    Parameter { name, kind, is_required: false, description }
+}
+
+/// A call whose arguments have been checked.
+struct Call<'a> {
+    caller: &'a Caller,
+    args: &'a Args,
+    progress: Progress<'a>,
+}
+
+impl Call<'_> {
+    fn text(&self, name: &str) -> Option<String> {
+        Some(self.args.get(name)?.as_str()?.to_owned())
+    }
+
+    fn flag(&self, name: &str) -> Option<bool> {
+        self.args.get(name)?.as_bool()
+    }
+}
+
+struct Tool {
+    name: &'static str,
+    description: &'static str,
+    parameters: &'static [Parameter],
+    run: fn(&Call) -> Result<String>,
+}
+
+const TOOLS: &[Tool] = &[
+    Tool {
+        name: "list_project",
+        description: "List the git projects.",
+        parameters: &[],
+        run: |call| {
+            Session::of(call.caller)?.require_served()?;
+            Ok(to_json(&project::list_projects()?))
+        },
+    },
+    Tool {
+        name: "switch_project",
+        description: "Work on a project: makes or resumes this session's own git worktree of it, where file tools and commands then run.",
+        parameters: &[required("project_id", Type::Text, "")],
+        run: |call| {
+            let project_id = call.text("project_id").unwrap_or_default();
+            Ok(to_json(&switch::switch_project(call.caller, &project_id, call.progress)?))
+        },
+    },
+    Tool {
+        name: "register_project",
+        description: "Add a git repository as a project and switch to it. A folder is moved into the workspace; a URL is cloned.",
+        parameters: &[
+            required("dir", Type::Text, "Folder or URL"),
+            optional("id", Type::Text, "Default: the folder's name"),
+            optional("name", Type::Text, ""),
+            optional("move", Type::Flag, "false leaves the folder where it is"),
+        ],
+        run: |call| {
+            let (dir, id, name) = (call.text("dir").unwrap_or_default(), call.text("id"), call.text("name"));
+            let request = Registration { dir, id, name, move_into_workspace: call.flag("move").unwrap_or(true) };
+            Ok(to_json(&project::register_project(call.caller, &request, call.progress)?))
+        },
+    },
+    Tool {
+        name: "leave_project",
+        description: "Leave the current project. Its worktree is kept.",
+        parameters: &[],
+        run: |call| Ok(to_json(&switch::leave_project(call.caller)?)),
+    },
+    Tool {
+        name: "cleanup_worktrees",
+        description: "Free disk: remove stale worktrees that are merged or unused, and put the others away. No work is lost.",
+        parameters: &[optional("dry_run", Type::Flag, "")],
+        run: |call| {
+            Ok(cleanup::cleanup_worktrees(call.caller, call.flag("dry_run").unwrap_or(false), call.progress)?
+                .to_string())
+        },
+    },
+];
+
+fn to_json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).unwrap_or_else(|error| error.to_string())
+}
+
+pub(crate) fn is_ours(name: &str) -> bool {
+    TOOLS.iter().any(|tool| tool.name == name)
+}
+
+pub struct ToolDefinition {
+    pub name: &'static str,
+    pub description: &'static str,
+    /// A JSON schema of the arguments.
+    pub schema: Value,
+}
+
+/// The tools for a session in `directory`. With a broken config they are offered, so that they can say what is wrong.
+pub fn tool_definitions(directory: &Path) -> Vec<ToolDefinition> {
+    let is_served = Setup::current().map_or(true, |setup| setup.serves(directory));
+    let define = |tool: &Tool| ToolDefinition { name: tool.name, description: tool.description, schema: tool.schema() };
+    TOOLS.iter().filter(|_| is_served).map(define).collect()
+}
+
+pub fn run_tool(caller: &Caller, name: &str, args: &Args, progress: Progress) -> Result<String> {
+    let tool = TOOLS
+        .iter()
+        .find(|tool| tool.name == name)
+        .ok_or_else(|| Error::input(format!("there is no tool {name:?}")))?;
+    tool.check(args)?;
+    (tool.run)(&Call { caller, args, progress })
+}
+
+impl Tool {
+    fn schema(&self) -> Value {
+        let property = |parameter: &Parameter| {
+            let mut property = match parameter.kind {
+                Type::Text => json!({ "type": "string" }),
+                Type::Flag => json!({ "type": "boolean" }),
+            };
+            if !parameter.description.is_empty() {
+                property["description"] = parameter.description.into();
+            }
+            (parameter.name.to_owned(), property)
+        };
+        let required: Vec<_> =
+            self.parameters.iter().filter(|parameter| parameter.is_required).map(|parameter| parameter.name).collect();
+        json!({ "type": "object", "properties": self.parameters.iter().map(property).collect::<Map<_, _>>(), "required": required })
+    }
+
+    /// opencode 1 validates nothing. A misspelt `dry_run` or `move` must not pass for an absent one.
+    fn check(&self, args: &Args) -> Result<()> {
+        let names = || self.parameters.iter().map(|parameter| parameter.name);
+        // Some providers cannot call a tool without arguments, and make one up.
+        if let Some(key) = args.keys().find(|key| !self.parameters.is_empty() && !names().any(|name| name == *key)) {
+            let (key, valid) = (text::shortened(key, 50), names().collect::<Vec<_>>().join(", "));
+            return Err(Error::input(format!("{} has no argument {key:?}. Its arguments are: {valid}", self.name)));
+        }
+        for Parameter { name, kind, is_required, .. } in self.parameters {
+            let value = args.get(*name).filter(|value| !value.is_null());
+            let (fits, wanted) = match kind {
+                Type::Text => (value.is_some_and(Value::is_string), "a string"),
+                Type::Flag => (value.is_some_and(Value::is_boolean), "true or false"),
+            };
+            if !fits && (value.is_some() || *is_required) {
+                return Err(Error::input(format!("{} needs `{name}` to be {wanted}", self.name)));
+            }
+        }
+        Ok(())
+    }
+}

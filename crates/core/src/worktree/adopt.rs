@@ -1,0 +1,80 @@
+//! Recognises a worktree that has no record: the predecessor's, or one whose record was damaged.
+
+use std::path::PathBuf;
+
+use git2::Repository;
+
+use super::git_dir::read_link;
+use super::{Locked, Record, Worktree, base, mirror, open_main_copy};
+use crate::git::settings::Settings;
+use crate::git::{Git, refs};
+use crate::project::Project;
+use crate::setup::Setup;
+use crate::system::{files, paths};
+use crate::{Error, Result};
+
+impl Worktree {
+    /// The record that it would have, or `None` if it is neither kind.
+    pub fn inferred_record(&self, setup: &Setup, project: &Project) -> Option<Record> {
+        let main = open_main_copy(&project.id, &project.main_copy).ok();
+        let is_private = self.own_folder.join(".git/HEAD").exists();
+        let shared_git_dir = if is_private { None } else { Some(self.entry_in(main.as_ref()?)?) };
+        let branch = format!("{}{}", setup.config.worktree.branch_prefix.0, self.name);
+        let base =
+            main.as_ref().and_then(|main| base::without_running_anything(main, project, &setup.config.worktree.remote));
+        Some(Record {
+            main_copy: project.main_copy.clone(),
+            shared_git_dir,
+            branch,
+            base: base.map(|base| base.name).unwrap_or_default(),
+            ..Record::default()
+        })
+    }
+
+    /// Whether the plugin or its predecessor made it, not a person or another tool.
+    pub fn looks_like_ours(&self, setup: &Setup) -> bool {
+        let is_session_id = self.name.len() == 29
+            && self.name.starts_with("ses")
+            && self.name.chars().all(|c| c.is_ascii_alphanumeric());
+        is_session_id || self.own_folder.exists() || setup.state(format!("{}.json", self.name)).exists()
+    }
+
+    /// Its directory under the main copy's `.git/worktrees`.
+    fn entry_in(&self, main: &Repository) -> Option<PathBuf> {
+        let link = paths::resolve(&self.workdir.join(".git"));
+        let mut entries = files::entries(&main.commondir().join("worktrees")).map(|entry| entry.path());
+        let is_ours = |found: PathBuf| files::parent(&found).ends_with(&self.name) && paths::resolve(&found) == link;
+        entries.find(|entry| read_link(&entry.join("gitdir")).is_some_and(is_ours))
+    }
+}
+
+impl Locked<'_> {
+    /// False if there is nothing there yet.
+    pub fn adopt(&mut self) -> Result<bool> {
+        let inferred =
+            self.looks_like_ours(self.setup).then(|| self.inferred_record(self.setup, &self.project)).flatten();
+        let Some(record) = inferred else {
+            _ = std::fs::remove_dir(&self.workdir);
+            if files::exists(&self.workdir) || self.shelf().exists() {
+                open_main_copy(&self.project_id, &self.project.main_copy)?;
+                let folder = if self.shelf().exists() { self.shelf() } else { self.workdir.clone() };
+                return Err(Error::input(format!(
+                    "{} is in the way, and is not a worktree that the plugin made. Ask the user to move it",
+                    folder.display()
+                )));
+            }
+            return Ok(false);
+        };
+        self.record = record;
+        if let Ok(main) = self.main_repository() {
+            let published = main.refname_to_id(&refs::branch(&self.record.branch)).ok();
+            let fork =
+                published.zip(main.refname_to_id(&self.record.base).ok()).and_then(|(a, b)| main.merge_base(a, b).ok());
+            self.record.base_commit = fork.map(|id| id.to_string());
+            let settings = Settings::of(&Git::at(&self.record.main_copy))?;
+            self.record.remotes_on_disk = mirror::remotes_on_disk(&settings, &self.record.main_copy, &self.setup.home);
+        }
+        tracing::info!(project = self.project_id, worktree = self.name, "worktree adopted");
+        self.save().map(|()| true)
+    }
+}

@@ -1,0 +1,102 @@
+//! Makes a new worktree. It is built in its draft folder, and exists from the rename that ends that.
+
+use git2::Repository;
+
+use super::base::Base;
+use super::{Locked, Readying, Record, base, fetch, git_dir, mirror, open_main_copy};
+use crate::config::GitDir;
+use crate::git::settings::Settings;
+use crate::git::{self, Git, checkout, refs};
+use crate::system::files;
+use crate::{Error, Result};
+
+impl Locked<'_> {
+    pub(super) fn create(&mut self) -> Result<()> {
+        let main = open_main_copy(&self.project_id, &self.project.main_copy)?;
+        let settings = Settings::of(&Git::at(&self.project.main_copy))?;
+        if self.project.fetch {
+            self.notes.extend(fetch::fetch(self.setup, &self.project, &settings, self.progress)?);
+        }
+        let base = base::choose(&main, &self.project, &self.setup.config.worktree.remote)?;
+        if self.setup.config.worktree.checkout_main_copy {
+            self.attempt("check the base out in the main copy", |this| {
+                base::check_out_in_main_copy(&this.project, &base)
+            });
+        }
+        (self.progress)(&format!("Checking out {}", self.project.name));
+        self.build(&main, &settings, &base).map_err(|error| {
+            _ = self.undo_creation();
+            error.during(format_args!("no worktree of `{}` was made", self.project_id))
+        })?;
+        tracing::info!(project = self.project_id, worktree = self.name, base = base.name, "worktree made");
+        Ok(())
+    }
+
+    fn build(&mut self, main: &Repository, settings: &Settings, base: &Base) -> Result<()> {
+        let branch = format!("{}{}", self.setup.config.worktree.branch_prefix.0, self.name);
+        let reference = refs::branch(&branch);
+        check_room_for(main, &reference)?;
+        // A branch that outlived its worktree holds work to go on from.
+        let earlier = main.refname_to_id(&reference).ok();
+        let start = earlier.or(base.commit);
+        let fork = earlier.zip(base.commit).and_then(|(earlier, base)| main.merge_base(earlier, base).ok());
+        let is_shared = self.setup.config.worktree.git_dir == GitDir::Shared;
+
+        files::make_folder(&self.draft())?;
+        self.record = Record {
+            main_copy: self.project.main_copy.clone(),
+            shared_git_dir: is_shared.then(|| git_dir::vacant_shared_place(main, self)).transpose()?,
+            branch,
+            base: base.name.clone(),
+            base_commit: if earlier.is_some() { fork } else { start }.map(|id| id.to_string()),
+            created: files::unix_time(),
+            published: earlier.map(|id| id.to_string()),
+            needs: Some(Readying::FirstTime),
+            remotes_on_disk: mirror::remotes_on_disk(settings, &self.project.main_copy, &self.setup.home),
+            ..Record::default()
+        };
+        self.save()?;
+        self.make_git_dir(main, settings, start)?;
+
+        let draft = self.draft();
+        if let Some(start) = start {
+            let confinement = self.confinement(std::slice::from_ref(&draft))?;
+            let entries =
+                checkout::check_out(&Git::on_files(&self.git_dir(), &draft, confinement.as_ref()), settings, start)?;
+            self.add_submodules(&entries, confinement.as_ref())?;
+            self.save()?;
+        }
+        if is_shared && earlier.is_none() && start.is_some() {
+            refs::swap(main, &reference, None, start)?;
+        }
+        git_dir::write_link(&draft, &self.git_dir())?;
+        files::rename(&draft, &self.workdir)?;
+        self.notes.push(match (earlier, start) {
+            (Some(id), _) => format!("New worktree from its earlier branch, at {}.", git::short(id)),
+            (None, Some(id)) => format!("New worktree from {} at {}.", base.label(), git::short(id)),
+            (None, None) => "New, empty worktree: the project has no commits yet.".into(),
+        });
+        Ok(())
+    }
+
+    /// A draft has never held anyone's work.
+    pub fn undo_creation(&mut self) -> Result<()> {
+        if self.draft().exists() {
+            self.delete_traces()?;
+        }
+        Ok(())
+    }
+}
+
+/// git cannot have both `opencode` and `opencode/x`.
+fn check_room_for(main: &Repository, reference: &str) -> Result<()> {
+    let mut parents = reference.match_indices('/').skip(2).map(|(end, _)| &reference[..end]);
+    match parents.find(|parent| main.find_reference(parent).is_ok()) {
+        Some(parent) => Err(Error::git(format!(
+            "the project's branch `{}` is in the way of `{}`. Ask the user to rename it, or to set worktree.branch_prefix",
+            refs::short_name(parent),
+            refs::short_name(reference)
+        ))),
+        None => Ok(()),
+    }
+}

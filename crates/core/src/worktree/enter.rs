@@ -1,0 +1,124 @@
+//! Brings a worktree, from whatever state it is in, to where an agent can work in it.
+
+use super::{Locked, Readying, open_main_copy};
+use crate::config::GitDir;
+use crate::git::{self, Git};
+use crate::system::{files, paths};
+use crate::{Result, text};
+
+impl Locked<'_> {
+    /// Returns whether the worktree had to be made.
+    pub fn enter(&mut self) -> Result<bool> {
+        if self.draft().exists() {
+            self.undo_creation()?;
+        }
+        let is_new = !self.is_recorded() && !self.adopt()?;
+        if is_new {
+            self.create()?;
+        } else {
+            self.follow_main_copy()?;
+            self.mend_git_dir()?;
+            self.bring_back_files()?;
+            self.attempt("bring in the main copy's branches and settings", Self::refresh_mirrors);
+        }
+        self.link_files()?;
+        self.attempt("update the branch in the main copy", Self::publish);
+        if self.record.port.is_none() {
+            self.attempt("reserve ports", Self::claim_ports);
+        }
+        if let Some(readying) = self.record.needs {
+            self.make_ready(readying)?;
+        }
+        self.save()?;
+        files::touch(&self.record_file());
+        Ok(is_new)
+    }
+
+    /// Notices that the project's main copy is in another place than it was.
+    pub fn follow_main_copy(&mut self) -> Result<()> {
+        let place = self.project.main_copy.clone();
+        if place == self.record.main_copy {
+            return Ok(());
+        }
+        let Ok(main) = open_main_copy(&self.project_id, &place) else { return Ok(()) };
+        let knows =
+            |commit: &Option<String>| commit.as_deref().and_then(git::id).is_none_or(|id| main.find_commit(id).is_ok());
+        if !knows(&self.record.base_commit) {
+            self.notes.push(format!(
+                "`{}` now names another repository than the one this worktree is from.",
+                self.project_id
+            ));
+            return Ok(());
+        }
+        tracing::info!(worktree = self.name, to = %place.display(), "the main copy has moved");
+        if let Some(git_dir) = &mut self.record.shared_git_dir {
+            *git_dir = main.commondir().join("worktrees").join(paths::name_of(git_dir));
+        }
+        self.record.main_copy = place;
+        self.save()
+    }
+
+    fn bring_back_files(&mut self) -> Result<()> {
+        // An editor or a `mkdir -p` can make the folder again, empty.
+        _ = std::fs::remove_dir(&self.workdir);
+        if self.shelf().exists() {
+            self.unshelve()
+        } else if files::exists(&self.workdir) {
+            Ok(())
+        } else {
+            self.check_out_again()?;
+            self.notes.push(
+                "The worktree's folder had been deleted. Its commits, stashes and staged changes are back; \
+                 other uncommitted files were deleted with it."
+                    .into(),
+            );
+            Ok(())
+        }
+    }
+
+    /// For a folder that was deleted by hand: the index still says what was in it.
+    fn check_out_again(&mut self) -> Result<()> {
+        let folder = self.scratch("files")?;
+        files::make_folder(&folder)?;
+        let confinement = self.confinement(std::slice::from_ref(&folder))?;
+        for (git_dir, path) in self.repositories() {
+            let git = Git::on_files(&git_dir, &folder.join(&path), confinement.as_ref());
+            if git.folder.is_dir() && git_dir.exists() {
+                git.slow(["checkout-index", "--all", "--force", "--index"]).checked()?;
+                super::git_dir::write_link(&git.folder, &git_dir)?;
+            }
+        }
+        self.record.needs = Some(Readying::FirstTime);
+        self.save()?;
+        files::rename(&folder, &self.workdir)
+    }
+
+    pub fn refresh_mirrors(&mut self) -> Result<()> {
+        for mirror in self.mirrors().iter().filter(|mirror| !mirror.is_current()) {
+            let remotes_on_disk = mirror.refresh(self.setup, &self.record.branch)?;
+            if let Some(remotes) =
+                remotes_on_disk.filter(|_| self.kind() == GitDir::Private && mirror.common == self.common_dir())
+            {
+                self.record.remotes_on_disk = remotes;
+            }
+        }
+        Ok(())
+    }
+
+    fn make_ready(&mut self, readying: Readying) -> Result<()> {
+        self.attempt("copy the files that .worktreeinclude lists", |this| {
+            let copied = this.copy_included()?;
+            if !copied.is_empty() {
+                this.notes.push(format!("Copied from the main copy: {}.", text::some_of(&copied, 6)));
+            }
+            Ok(())
+        });
+        if readying == Readying::FirstTime {
+            self.attempt("run the post-checkout hook", Self::run_post_checkout);
+        }
+        self.attempt("run on_create", Self::run_on_create);
+        self.put_back_guarded_files()?;
+        self.record.needs = None;
+        Ok(())
+    }
+}

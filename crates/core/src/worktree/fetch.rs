@@ -1,0 +1,86 @@
+//! Updates a main copy's remote-tracking refs, and nothing else of it.
+
+use std::time::{Duration, SystemTime};
+
+use bstr::ByteSlice;
+use serde::{Deserialize, Serialize};
+
+use crate::git::Git;
+use crate::git::settings::Settings;
+use crate::project::Project;
+use crate::setup::Setup;
+use crate::system::files;
+use crate::system::lock::{Lock, Mode};
+use crate::{Progress, Result};
+
+#[derive(Serialize, Deserialize)]
+struct LastFetch {
+    began: SystemTime,
+    ended: SystemTime,
+    failures: Vec<String>,
+}
+
+/// Returns a note for each remote that failed. Callers that wait together share one fetch.
+pub(crate) fn fetch(setup: &Setup, project: &Project, settings: &Settings, progress: Progress) -> Result<Vec<String>> {
+    let remotes = remotes(settings);
+    if remotes.is_empty() {
+        return Ok(Vec::new());
+    }
+    progress(&format!("Fetching {}", project.name));
+    let (asked, limit) = (SystemTime::now(), Duration::from_secs(setup.config.worktree.fetch_timeout.into()));
+    let lock_file = setup.state("locks/fetch").join(&project.id);
+    let Ok(_lock) = Lock::wait(&lock_file, Mode::Exclusive, limit * 2 + Duration::from_secs(5), "a fetch") else {
+        return Ok(vec!["Another fetch did not end in time, so the base may be out of date.".into()]);
+    };
+    let memo = setup.state("fetches").join(&project.id);
+    // A remote that has just kept someone else waiting in vain is not waited for again.
+    let is_recent = |last: &LastFetch| {
+        let timed_out = last.ended.duration_since(last.began).is_ok_and(|took| took >= limit);
+        (asked..=SystemTime::now()).contains(if timed_out { &last.ended } else { &last.began })
+    };
+    if let Some(last) = files::read_json(&memo).ok().flatten().filter(is_recent) {
+        return Ok(last.failures);
+    }
+
+    let began = SystemTime::now();
+    let failures = std::thread::scope(|scope| {
+        let start = |remote| scope.spawn(move || fetch_one(project, settings, remote, limit));
+        let fetches: Vec<_> = remotes.iter().copied().map(start).collect();
+        fetches.into_iter().filter_map(|fetch| fetch.join().ok().flatten()).collect()
+    });
+    let last = LastFetch { began, ended: SystemTime::now(), failures };
+    files::write_json(&memo, &last)?;
+    Ok(last.failures)
+}
+
+fn remotes(settings: &Settings) -> std::collections::BTreeSet<&str> {
+    let names = settings.all().filter_map(|setting| setting.key.strip_prefix("remote.")?.strip_suffix(".url"));
+    let is_skipped = |name: &str| {
+        ["skipfetchall", "skipdefaultupdate"]
+            .iter()
+            .any(|key| settings.flag(&format!("remote.{name}.{key}")) == Some(true))
+    };
+    names.filter(|name| !is_skipped(name)).collect()
+}
+
+fn fetch_one(project: &Project, settings: &Settings, remote: &str, limit: Duration) -> Option<String> {
+    // A mirror's refspecs, and pruning, would change the main copy's own branches and tags.
+    let key = format!("remote.{remote}.fetch");
+    let configured = settings.all().filter(|setting| setting.key == key).map(|setting| setting.value.to_str_lossy());
+    let mut refspecs: Vec<_> =
+        configured.filter(|spec| spec.contains(":refs/remotes/") || spec.starts_with('^')).collect();
+    if refspecs.iter().all(|spec| spec.starts_with('^')) {
+        refspecs.push(format!("+refs/heads/*:refs/remotes/{remote}/*").into());
+    }
+    let options =
+        ["--quiet", "--refmap=", "--no-tags", "--no-prune", "--no-write-fetch-head", "--no-recurse-submodules"];
+    let git = Git::at(&project.main_copy);
+    let fetch =
+        git.network(["fetch"], limit).args(options).args(["--", remote]).args(refspecs.iter().map(|spec| &**spec));
+    let error = fetch.checked().err()?.to_string();
+    tracing::warn!(project = project.id, remote, error, "fetch failed");
+    Some(format!(
+        "Could not fetch {remote}, so the base may be out of date: {}",
+        error.lines().next().unwrap_or_default()
+    ))
+}

@@ -1,0 +1,81 @@
+//! Brings in branches, remote-tracking refs and tags, as packed refs and only forwards.
+
+use git2::Repository;
+
+use super::Mirror;
+use crate::Result;
+use crate::git;
+use crate::git::refs::{self, Refs};
+use crate::system::files;
+
+const MIRRORED: [&str; 3] = ["refs/heads/", "refs/remotes/", "refs/tags/"];
+
+pub(super) fn bring_in(mirror: &Mirror, source: &Repository, mut current: Refs, own_branch: &str) -> Result<()> {
+    current.retain(|name, _| MIRRORED.iter().any(|kind| name.starts_with(kind)));
+    current.remove(&refs::branch(own_branch));
+    let (memo_file, packed_file) = (mirror.memo.join("refs"), mirror.common.join("packed-refs"));
+    if !memo_file.exists() && !packed_file.exists() {
+        let text = refs::packed(&current);
+        files::write(&packed_file, &text)?;
+        copy_remote_heads(mirror, source)?;
+        return files::write(&memo_file, text);
+    }
+
+    let mut mirrored = mirror.mirrored_refs()?;
+    let private = git::open_git_dir(&mirror.git_dir)?;
+    // With its upstream moved behind its back, `--force-with-lease` would overwrite a colleague's commit.
+    let checked_out = refs::head_branch(&private);
+    let upstream = checked_out.as_ref().and_then(|branch| refs::upstream(&private, branch));
+    current
+        .retain(|name, id| mirrored.get(name) != Some(id) && ![&checked_out, &upstream].contains(&&Some(name.clone())));
+    if current.is_empty() {
+        return Ok(());
+    }
+    tracing::debug!(changed = current.len(), git_dir = %mirror.common.display(), "bringing in refs");
+
+    let existing = refs::all(&private)?;
+    let (mut to_pack, mut loose) = (Refs::new(), Vec::new());
+    for (name, &id) in &current {
+        match existing.get(name) {
+            None if !collides(&existing, name) => _ = to_pack.insert(name.clone(), id),
+            Some(&old) if old != id && !name.starts_with("refs/tags/") && git::contains(&private, id, old) => {
+                if mirror.common.join(name).exists() {
+                    loose.push((name, old, id));
+                } else {
+                    to_pack.insert(name.clone(), id);
+                }
+            }
+            _ => {}
+        }
+    }
+    git::rewrite_locked(&packed_file, || {
+        let mut packed = refs::read_packed(&packed_file)?;
+        to_pack.retain(|name, _| packed.get(name) == existing.get(name));
+        packed.append(&mut to_pack);
+        Ok(refs::packed(&packed))
+    })?;
+    for (name, old, new) in loose {
+        refs::swap(&private, name, Some(old), Some(new))?;
+    }
+    mirrored.extend(current);
+    files::write(&memo_file, refs::packed(&mirrored))
+}
+
+/// git cannot have both `a` and `a/b`.
+fn collides(existing: &Refs, name: &str) -> bool {
+    let folder = format!("{name}/");
+    name.match_indices('/').any(|(end, _)| existing.contains_key(&name[..end]))
+        || existing.range(folder.clone()..).next().is_some_and(|(next, _)| next.starts_with(&folder))
+}
+
+/// `origin/HEAD` tells tools such as `gh` the default branch.
+fn copy_remote_heads(mirror: &Mirror, source: &Repository) -> Result<()> {
+    for remote in git::remotes(source)? {
+        let name = format!("refs/remotes/{remote}/HEAD");
+        if let Ok(Some(target)) = source.find_reference(&name).as_ref().map_or(Ok(None), |head| head.symbolic_target())
+        {
+            files::write(&mirror.common.join(name), format!("ref: {target}\n"))?;
+        }
+    }
+    Ok(())
+}

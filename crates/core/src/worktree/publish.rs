@@ -1,0 +1,135 @@
+//! Keeps the plugin's branch in the main copy at the agent's newest work.
+
+use std::collections::BTreeSet;
+
+use git2::{Oid, Repository};
+
+use super::{Locked, Worktree};
+use crate::Result;
+use crate::config::GitDir;
+use crate::git::transfer::Transfer;
+use crate::git::{self, refs};
+
+impl Locked<'_> {
+    pub fn publish(&mut self) -> Result<()> {
+        self.link_git_dir()?;
+        let (own, main) = (self.repository()?, self.main_repository()?);
+        if self.kind() == GitDir::Shared {
+            // The commits are in the main copy already, but not those made inside submodules.
+            let mirrors = self.record.submodules.iter().filter_map(|submodule| self.submodule_mirror(submodule));
+            let heads =
+                mirrors.filter_map(|mirror| git::open_git_dir(&mirror.git_dir).ok()?.refname_to_id("HEAD").ok());
+            return self.publish_submodule_commits(heads.collect());
+        }
+        let reference = refs::branch(&self.record.branch);
+        let Some(work) = self.newest_work(&own, &main)? else { return Ok(()) };
+        let current = main.refname_to_id(&reference).ok();
+        let obstacle = match current {
+            _ if current == Some(work) => None,
+            Some(current)
+                if self.record.published != Some(current.to_string()) && !git::contains(&own, work, current) =>
+            {
+                Some(format!(
+                    "The user has committed on {} in the main copy, so it no longer follows this worktree. \
+                     `git merge {}` brings that in, and it then follows again.",
+                    self.record.branch,
+                    git::short(current)
+                ))
+            }
+            Some(_) if refs::checked_out_in(&main, &reference).is_some() => Some(format!(
+                "{} is checked out in the main copy, so it stays as it is there until the user leaves that branch.",
+                self.record.branch
+            )),
+            _ => {
+                let transfer = Transfer::plan(&own, &main, work)?;
+                self.publish_submodule_commits(transfer.gitlinks.clone())?;
+                transfer.send(&self.scratch("pack")?)?;
+                refs::swap(&main, &reference, current, Some(work))?;
+                None
+            }
+        };
+        match &obstacle {
+            None => self.record.published = Some(work.to_string()),
+            Some(note) if self.record.held_back != obstacle => self.notes.push(note.clone()),
+            Some(_) => {}
+        }
+        self.record.held_back = obstacle;
+        self.save()
+    }
+
+    /// HEAD if that holds the agent's commits, whatever its branch is called; else the last such place.
+    fn newest_work(&mut self, own: &Repository, main: &Repository) -> Result<Option<Oid>> {
+        let branch = refs::head_branch(own);
+        let plugins = refs::branch(&self.record.branch);
+        let last = self.record.published.as_deref().and_then(git::id).filter(|id| own.find_commit(*id).is_ok());
+        let last = last.or_else(|| own.refname_to_id(&plugins).ok());
+        let is_rebasing = ["rebase-merge", "rebase-apply"].iter().any(|name| own.path().join(name).exists());
+        let Some(head) = own.refname_to_id("HEAD").ok().filter(|_| !is_rebasing) else { return Ok(last) };
+        if branch.as_ref().is_some_and(|name| *name == plugins || self.record.own_branches.contains(name)) {
+            return Ok(Some(head));
+        }
+        let made_here = branch.as_ref().filter(|name| self.is_agents_branch(own, main, name));
+        if main.odb()?.exists(head) || made_here.is_none() && is_someone_elses(own, head)? {
+            // The agent may have committed and moved on within one turn.
+            let unpublished = own.refname_to_id(&plugins).ok().filter(|tip| main.find_commit(*tip).is_err());
+            let went_on = made_here.is_some() && last.is_some_and(|last| git::contains(own, head, last));
+            return Ok(unpublished.or(went_on.then_some(head)).or(last));
+        }
+        self.record.own_branches.extend(made_here.cloned());
+        Ok(Some(head))
+    }
+
+    /// Each goes to the main copy's submodule under a ref of its own, so that `git gc` there keeps it.
+    fn publish_submodule_commits(&self, mut commits: BTreeSet<Oid>) -> Result<()> {
+        for submodule in &self.record.submodules {
+            let Some(mirror) = self.submodule_mirror(submodule).filter(|mirror| mirror.git_dir.exists()) else {
+                continue;
+            };
+            let (own, source) = (git::open_git_dir(&mirror.git_dir)?, git::open(&mirror.source)?);
+            for id in commits
+                .clone()
+                .into_iter()
+                .filter(|id| id.to_string() != submodule.pinned && own.find_commit(*id).is_ok())
+            {
+                let keeper = format!("refs/relay/kept/{id}");
+                if source.find_reference(&keeper).is_err() {
+                    let transfer = Transfer::plan(&own, &source, id)?;
+                    commits.extend(&transfer.gitlinks);
+                    transfer.send(&self.scratch("pack")?)?;
+                    refs::swap(&source, &keeper, None, Some(id))?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Worktree {
+    /// Whether the agent started this branch, rather than checked out one of the project's.
+    pub fn is_agents_branch(&self, own: &Repository, main: &Repository, reference: &str) -> bool {
+        let name = refs::short_name(reference);
+        if name == self.record.branch {
+            return true;
+        }
+        let is_projects = super::base::branch_name(&self.record.base) == Some(name)
+            || self.kind() == GitDir::Private && main.find_reference(reference).is_ok();
+        let log = own.reflog(reference).ok();
+        let birth = log.as_ref().and_then(|log| log.iter().next_back());
+        !is_projects
+            && birth.is_some_and(|entry| {
+                let follows_a_remote =
+                    entry.message_bytes().unwrap_or_default().ends_with(format!("/{name}").as_bytes());
+                entry.id_old().is_zero()
+                    && !follows_a_remote
+                    && entry.committer().when().seconds() >= self.record.created as i64
+            })
+    }
+}
+
+/// Whether the commit is one that the agent merely fetched or was given.
+fn is_someone_elses(own: &Repository, commit: Oid) -> Result<bool> {
+    let mut unknown = own.revwalk()?;
+    unknown.push(commit)?;
+    unknown.hide_glob("refs/remotes/*")?;
+    Ok(unknown.next().is_none())
+}

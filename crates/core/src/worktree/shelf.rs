@@ -1,0 +1,196 @@
+//! Puts a worktree away, and brings it back byte for byte.
+//!
+//! The whole folder is renamed to the shelf. Then only two kinds of things are deleted from it: files
+//! that the index can give again exactly, and known build output. All else stays the file that it was,
+//! so nothing can be forgotten, no space is needed, and nothing ignored ever enters git's objects.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
+
+use super::{Locked, Readying, Worktree};
+use crate::Result;
+use crate::cleanup::survey::{Reproducible, Survey};
+use crate::error::At;
+use crate::git::tree::Entry;
+use crate::git::{Git, checkout, index};
+use crate::system::os::{self, Stat};
+use crate::system::{copy, files, parallel, paths};
+
+/// `on_create` could overwrite a saved file, so each one up to this size is put back after it.
+const LARGEST_GUARDED: u64 = 16 << 20;
+
+/// How to make a deleted file again.
+#[derive(Clone, Copy)]
+pub(crate) struct Recipe {
+    pub permissions: u32,
+    /// Through git's filters, not from the stored bytes.
+    pub is_converted: bool,
+}
+
+/// By path below the worktree.
+pub(crate) type Recipes = BTreeMap<PathBuf, Recipe>;
+
+impl Worktree {
+    fn recipes_file(&self) -> PathBuf {
+        self.own_folder.join("shelf.list")
+    }
+
+    /// The files that a return has begun to write, and so may have left incomplete.
+    fn returning_file(&self) -> PathBuf {
+        self.own_folder.join("shelf.returning")
+    }
+
+    /// The files that are missing from the shelf on purpose.
+    pub fn recipes(&self) -> Result<Recipes> {
+        read_recipes(&self.recipes_file())
+    }
+}
+
+fn read_recipes(file: &Path) -> Result<Recipes> {
+    let recipe = |line: &[u8]| {
+        let (facts, path) = line.split_once_str("\t")?;
+        let (permissions, way) = facts.to_str().ok()?.split_once(' ')?;
+        let recipe =
+            Recipe { permissions: u32::from_str_radix(permissions, 8).ok()?, is_converted: way == "converted" };
+        Some((paths::from_bytes(path).into_owned(), recipe))
+    };
+    Ok(files::read(file)?.unwrap_or_default().split_str("\0").filter_map(recipe).collect())
+}
+
+fn write_recipes<'a>(file: &Path, recipes: impl Iterator<Item = (&'a PathBuf, &'a Recipe)>) -> Result<()> {
+    let line = |(path, recipe): (&PathBuf, &Recipe)| {
+        let way = if recipe.is_converted { "converted" } else { "stored" };
+        [format!("{:o} {way}\t", recipe.permissions).as_bytes(), &paths::to_bytes(path), b"\0"].concat()
+    };
+    files::write(file, recipes.flat_map(line).collect::<Vec<_>>())?;
+    // Files are deleted on the strength of this list.
+    fs::File::options().write(true).open(file).and_then(|list| list.sync_all()).at(file)
+}
+
+impl Locked<'_> {
+    /// A file that has changed since the survey is kept.
+    pub fn shelve(&mut self, survey: &Survey) -> Result<()> {
+        let shelf = self.shelf();
+        if !shelf.exists() {
+            files::remove(&self.returning_file())?;
+            write_recipes(&self.recipes_file(), survey.reproducible.iter().map(|file| (&file.path, &file.recipe)))?;
+            self.lock_against_pruning()?;
+            files::rename(&self.workdir, &shelf)?;
+            _ = fs::remove_dir(files::parent(&self.workdir));
+            tracing::info!(project = self.project_id, worktree = self.name, "worktree put away");
+        }
+        // First, since after a kill only `.gitignore` shows what is build output.
+        for folder in &survey.build_output {
+            files::remove(&shelf.join(folder))?;
+        }
+        let listed = self.recipes()?;
+        let delete = |(): &mut (), file: &Reproducible| {
+            let path = shelf.join(&file.path);
+            let is_unchanged = path.symlink_metadata().is_ok_and(|now| Stat::from(&now) == file.stat);
+            if is_unchanged && listed.contains_key(&file.path) {
+                // In a read-only folder it simply stays.
+                _ = fs::remove_file(&path);
+            }
+            Ok(())
+        };
+        parallel::map(&survey.reproducible, 256, || Ok(()), delete)?;
+        let usual_mode = Stat::from(&shelf.metadata().at(&shelf)?).mode;
+        let folders: BTreeSet<_> = survey.reproducible.iter().flat_map(|file| file.path.ancestors().skip(1)).collect();
+        for folder in
+            folders.iter().rev().filter(|folder| !folder.as_os_str().is_empty()).map(|folder| shelf.join(folder))
+        {
+            if folder.symlink_metadata().is_ok_and(|found| Stat::from(&found).mode == usual_mode) {
+                _ = fs::remove_dir(folder);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn unshelve(&mut self) -> Result<()> {
+        let (shelf, returning) = (self.shelf(), self.returning_file());
+        (self.progress)("Bringing the worktree back");
+        if !returning.exists() {
+            self.guard_saved_files()?;
+            write_recipes(&returning, self.recipes()?.iter().filter(|(path, _)| !files::exists(&shelf.join(path))))?;
+        }
+        let recipes = read_recipes(&returning)?;
+        let confinement = self.confinement(std::slice::from_ref(&shelf))?;
+        for (git_dir, folder) in self.repositories().into_iter().filter(|(git_dir, _)| git_dir.exists()) {
+            let git = Git::on_files(&git_dir, &shelf.join(&folder), confinement.as_ref());
+            if git.folder.is_dir() {
+                write_again(&git, &folder, &recipes)?;
+            }
+        }
+        if files::exists(&self.workdir) {
+            let aside = self.workdir.with_file_name(format!("{}-found-{}", self.name, files::unix_time()));
+            files::rename(&self.workdir, &aside)?;
+            self.notes
+                .push(format!("Someone had put files in the worktree's place. They are now in {}.", aside.display()));
+        }
+        self.record.needs.get_or_insert(Readying::Again);
+        self.save()?;
+        files::rename(&shelf, &self.workdir)?;
+        self.notes.push("The worktree had been put away, and is back as it was, less its build output.".into());
+        files::remove(&returning).and(files::remove(&self.recipes_file()))
+    }
+
+    fn guarded_folder(&self) -> PathBuf {
+        self.own_folder.join("guarded")
+    }
+
+    /// Takes a copy of the saved files before `on_create` runs again, since it may be `cp .env.example .env`.
+    fn guard_saved_files(&self) -> Result<()> {
+        let (shelf, guarded) = (self.shelf(), self.guarded_folder());
+        files::remove(&guarded)?;
+        if self.project.on_create.0.is_empty() {
+            return Ok(());
+        }
+        files::walk(&shelf, |entry| {
+            let (source, metadata) = (entry.path(), entry.metadata().at(&entry.path())?);
+            if metadata.is_file() && metadata.len() <= LARGEST_GUARDED && entry.file_name() != ".git" {
+                let target = guarded.join(paths::below(&source, &shelf));
+                files::in_parent(&target, || copy::file(&source, &target, &metadata)).at(&source)?;
+            }
+            Ok(entry.file_name() != ".git")
+        })
+    }
+
+    pub(super) fn put_back_guarded_files(&self) -> Result<()> {
+        let (guarded, root) = (self.guarded_folder(), paths::resolve(&self.workdir));
+        files::walk(&guarded, |entry| {
+            let target = root.join(paths::below(&entry.path(), &guarded));
+            let is_plain_place = || paths::resolve_parent(&target) == target && !target.is_dir();
+            if !files::is_folder(entry) && is_plain_place() && fs::read(entry.path()).ok() != fs::read(&target).ok() {
+                files::rename(&entry.path(), &target)?;
+            }
+            Ok(true)
+        })?;
+        files::remove(&guarded)
+    }
+}
+
+/// Writes the files of one repository, which lies at `folder` below the worktree.
+fn write_again(git: &Git, folder: &Path, recipes: &Recipes) -> Result<()> {
+    let recipe = |entry: &Entry| recipes.get(&folder.join(paths::from_bytes(&entry.path)));
+    let staged = index::read(git, &git.open()?)?.into_iter().map(|staged| staged.entry);
+    let entries: Vec<_> = staged.filter(|entry| recipe(entry).is_some()).collect();
+    let is_converted = |entry: &Entry| recipe(entry).is_some_and(|recipe| recipe.is_converted);
+    for entry in &entries {
+        files::remove(&git.folder.join(paths::from_bytes(&entry.path)))?;
+    }
+    checkout::write_files(git, &entries, |entry| !is_converted(entry))?;
+    // Into the same folder by way of a prefix, which leaves the index and its lock alone.
+    checkout::write_converted(git, entries.iter().filter(|entry| is_converted(entry)), &["--prefix=./".as_ref()])?;
+    for entry in &entries {
+        let path = git.folder.join(paths::from_bytes(&entry.path));
+        let (file, wanted) = (path.symlink_metadata().at(&path)?, recipe(entry).map_or(0, |recipe| recipe.permissions));
+        if file.is_file() && Stat::from(&file).mode & 0o7777 != wanted {
+            os::set_mode(&path, wanted).at(&path)?;
+        }
+    }
+    // Only so that plumbing commands see the new files as clean; conflicts make it exit non-zero.
+    git.slow(["update-index", "-q", "--ignore-submodules", "--refresh"]).run().map(drop)
+}

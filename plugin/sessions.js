@@ -1,0 +1,120 @@
+// Keeps the host's calls into the core in order. Turns begin and end on other threads, and the host
+// does not wait for its event handlers, so each session's steps queue up behind those of its root.
+
+/** @typedef {import("../index.js").Session} Session */
+
+/** A message that asks for no reply starts no turn, and then no event says that it is over. */
+const UNCONFIRMED_TURN_MS = 10_000;
+
+const ignore = () => {};
+
+export class Sessions {
+  /** @type {Map<string, Promise<string>>} */
+  #roots = new Map();
+  /** @type {Map<string, Promise<unknown>>} by root */
+  #queues = new Map();
+  /** @type {Map<string, {ready: Promise<unknown>, timer?: ReturnType<typeof setTimeout>}>} */
+  #turns = new Map();
+  /** @type {Set<string>} */
+  #served = new Set();
+  #addon;
+  #host;
+
+  /**
+   * @param {import("./addon.js").Addon} addon
+   * @param {{
+   *   parentOf: (id: string) => Promise<string | undefined>,
+   *   facts: () => Omit<Session, "sessionId" | "rootSessionId">,
+   *   onProgress?: (line: string) => void,
+   * }} host
+   */
+  constructor(addon, host) {
+    this.#addon = addon;
+    this.#host = host;
+  }
+
+  /** Spares the look-up of a parent. @param {string} id @param {string | undefined} parent */
+  created(id, parent) {
+    this.#remember(id, Promise.resolve(parent));
+  }
+
+  /** @param {string} id @param {Promise<string | undefined>} parent */
+  #remember(id, parent) {
+    const root = parent.then((found) => (found ? this.#root(found) : id));
+    root.catch(() => this.#roots.delete(id));
+    this.#roots.set(id, root);
+    return root;
+  }
+
+  /** @param {string} id @returns {Promise<string>} */
+  #root(id) {
+    return this.#roots.get(id) ?? this.#remember(id, this.#host.parentOf(id));
+  }
+
+  /** @param {string} id @returns {Promise<Session>} */
+  async describe(id) {
+    return { sessionId: id, rootSessionId: await this.#root(id), ...this.#host.facts() };
+  }
+
+  /** @template T @param {string} id @param {(session: Session) => Promise<T>} step @returns {Promise<T>} */
+  async queue(id, step) {
+    const session = await this.describe(id);
+    const root = session.rootSessionId ?? id;
+    const done = (this.#queues.get(root) ?? Promise.resolve()).then(() => step(session));
+    this.#queues.set(root, done.catch(ignore));
+    return done;
+  }
+
+  /** Begins a turn unless one is running. A failure is left for the guard to report. @param {string} id */
+  #begin(id) {
+    let turn = this.#turns.get(id);
+    if (!turn) {
+      turn = { ready: this.queue(id, (session) => this.#addon.beginTurn(session, this.#host.onProgress)).catch(ignore) };
+      this.#turns.set(id, turn);
+      this.#served.add(id);
+    }
+    return turn;
+  }
+
+  /** For a message, which may or may not lead to a turn. @param {string} id */
+  async expectTurn(id) {
+    const isNew = !this.#turns.has(id);
+    const turn = this.#begin(id);
+    await turn.ready;
+    if (isNew) turn.timer = setTimeout(() => this.endTurn(id), UNCONFIRMED_TURN_MS).unref();
+    return this.describe(id);
+  }
+
+  /** The host has shown that the turn is running. @param {string} id */
+  confirmTurn(id) {
+    clearTimeout(this.#turns.get(id)?.timer);
+  }
+
+  /** For a tool call. @param {string} id */
+  async inTurn(id) {
+    await this.#begin(id).ready;
+    this.confirmTurn(id);
+    return this.describe(id);
+  }
+
+  /** @param {string} id */
+  async endTurn(id) {
+    this.confirmTurn(id);
+    if (this.#turns.delete(id)) await this.queue(id, this.#addon.endTurn).catch(ignore);
+  }
+
+  /** @param {string} id */
+  async forget(id) {
+    await this.endTurn(id);
+    this.#served.delete(id);
+    await this.queue(id, this.#addon.forgetSession).catch(ignore);
+  }
+
+  /** Finishes all that is pending, and ends every session that this process served. */
+  async close() {
+    await Promise.all([...this.#turns.keys()].map((id) => this.endTurn(id)));
+    await Promise.allSettled([...this.#served].map((id) => this.queue(id, this.#addon.endSession)));
+    this.#served.clear();
+    await Promise.all(this.#queues.values());
+  }
+}

@@ -1,0 +1,78 @@
+//! What a host needs at its start: changes to its configuration, and the tools to offer.
+
+use napi::bindgen_prelude::*;
+use napi_derive::napi;
+use serde_json::Value;
+
+use crate::boundary::{Args, OnProgress, Result, in_background, text, to_js};
+use crate::session::session_call;
+
+/// The parts of opencode's configuration that the plugin changes.
+#[napi(object)]
+pub struct HostConfig {
+    /// Where the host runs its sessions.
+    pub directory: String,
+    pub shell: Option<String>,
+    #[napi(
+        ts_type = "'allow' | 'ask' | 'deny' | Record<string, 'allow' | 'ask' | 'deny' | Record<string, 'allow' | 'ask' | 'deny'> | undefined>"
+    )]
+    pub permission: Option<Value>,
+    pub skill_paths: Option<Vec<String>>,
+}
+
+/// Takes the user's values, and returns those to use: the launcher as the shell, and more permissions and skills.
+#[napi(catch_unwind)]
+pub fn configure_host(config: HostConfig) -> Result<HostConfig> {
+    let HostConfig { directory, shell, permission, skill_paths } = config;
+    let users = relay_core::HostConfig {
+        shell: shell.map(Into::into),
+        permission,
+        skill_paths: skill_paths.unwrap_or_default(),
+    };
+    let config = relay_core::configure_host(directory.as_ref(), users).map_err(to_js)?;
+    let skill_paths = Some(config.skill_paths).filter(|paths| !paths.is_empty());
+    Ok(HostConfig { directory, shell: config.shell.map(text), permission: config.permission, skill_paths })
+}
+
+#[napi(object, object_to_js = false)]
+pub struct HostPlace {
+    pub directory: String,
+}
+
+#[napi(object, object_from_js = false)]
+pub struct ToolDefinition {
+    pub name: String,
+    pub description: String,
+    #[napi(ts_type = "{ type: 'object', properties: Record<string, object>, required: string[] }")]
+    pub schema: Value,
+}
+
+/// The tools to offer to a session in that directory.
+#[napi(catch_unwind)]
+pub fn tool_definitions(place: HostPlace) -> Vec<ToolDefinition> {
+    let convert = |tool: relay_core::ToolDefinition| ToolDefinition {
+        name: tool.name.into(),
+        description: tool.description.into(),
+        schema: tool.schema,
+    };
+    relay_core::tool_definitions(place.directory.as_ref()).into_iter().map(convert).collect()
+}
+
+session_call!(OwnToolCall {
+    /// A name from `toolDefinitions`.
+    pub tool: String,
+    #[napi(ts_type = "Record<string, unknown>")]
+    pub args: Option<Args>,
+});
+
+/// Checks the arguments, runs one of the plugin's tools on another thread, and gives the text for the model.
+#[napi(
+    catch_unwind,
+    ts_args_type = "call: OwnToolCall, onProgress?: (line: string) => void",
+    ts_return_type = "Promise<string>"
+)]
+pub fn run_tool(env: &Env, call: OwnToolCall, on_progress: Option<OnProgress>) -> napi::Result<Object<'_>> {
+    in_background(env, on_progress, move |progress| {
+        relay_core::run_tool(&call.caller(), &call.tool, &call.args.map(|args| args.0).unwrap_or_default(), progress)
+    })
+}

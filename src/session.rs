@@ -1,0 +1,90 @@
+//! Who is calling, and the start and end of their turns.
+
+use napi::bindgen_prelude::*;
+use napi_derive::napi;
+
+use crate::boundary::{OnProgress, Result, in_background, to_js};
+
+/// Declares a function's argument: the fields that name a session, and then its own.
+macro_rules! session_call {
+    ($(#[$doc:meta])* $name:ident { $($fields:tt)* }) => {
+        $(#[$doc])*
+        #[napi(object, object_to_js = false)]
+        pub struct $name {
+            pub session_id: String,
+            /// For a subagent: the session at the top of its chain of parents.
+            pub root_session_id: Option<String>,
+            /// Where the host runs the session. The default is `general.home`.
+            pub directory: Option<String>,
+            /// The host's shell. Commands count as sandboxed only if it is the one from `configureHost`.
+            pub shell: Option<String>,
+            $($fields)*
+        }
+
+        impl $name {
+            pub fn caller(&self) -> relay_core::Caller {
+                relay_core::Caller {
+                    session_id: self.session_id.clone(),
+                    root_session_id: self.root_session_id.clone(),
+                    directory: self.directory.as_ref().map(Into::into),
+                    shell: self.shell.as_ref().map(Into::into),
+                }
+            }
+        }
+    };
+}
+pub(crate) use session_call;
+
+session_call!(Session {});
+
+#[napi(object, object_from_js = false)]
+pub struct Injection {
+    /// To append to the first system message. It stays the same from one request to the next, and may be empty.
+    pub text: String,
+}
+
+/// What a model request is told: the projects, or the worktree with its instructions and skills.
+#[napi(catch_unwind)]
+pub fn inject(session: Session) -> Injection {
+    Injection { text: relay_core::inject(&session.caller()) }
+}
+
+/// Marks a turn as running in this process, and gets the session's worktree ready and up to date.
+#[napi(
+    catch_unwind,
+    ts_args_type = "session: Session, onProgress?: (line: string) => void",
+    ts_return_type = "Promise<void>"
+)]
+pub fn begin_turn(env: &Env, session: Session, on_progress: Option<OnProgress>) -> napi::Result<Object<'_>> {
+    in_background(env, on_progress, move |progress| relay_core::begin_turn(&session.caller(), progress))
+}
+
+/// What the agent has not been told yet, such as a push that failed. Each note is given once.
+#[napi(catch_unwind)]
+pub fn take_notes(session: Session) -> Result<Option<String>> {
+    relay_core::take_notes(&session.caller()).map_err(to_js)
+}
+
+/// Brings the turn's commits into the main repository, and marks the turn as over.
+#[napi(catch_unwind, ts_return_type = "Promise<void>")]
+pub fn end_turn(env: &Env, session: Session) -> napi::Result<Object<'_>> {
+    in_background(env, None, move |_| relay_core::end_turn(&session.caller()))
+}
+
+/// Ends a running turn and applies `end_of_session`. Call it before the process exits.
+#[napi(catch_unwind, ts_return_type = "Promise<void>")]
+pub fn end_session(env: &Env, session: Session) -> napi::Result<Object<'_>> {
+    in_background(env, None, move |_| relay_core::end_session(&session.caller()))
+}
+
+/// Drops the records of a session that the user deleted. Its worktrees stay.
+#[napi(catch_unwind, ts_return_type = "Promise<void>")]
+pub fn forget_session(env: &Env, session: Session) -> napi::Result<Object<'_>> {
+    in_background(env, None, move |_| relay_core::forget_session(&session.caller()))
+}
+
+/// Tells the plugin that the conversation was shortened, so nested instructions are shown again.
+#[napi(catch_unwind)]
+pub fn session_compacted(session: Session) -> Result<()> {
+    relay_core::session_compacted(&session.caller()).map_err(to_js)
+}
