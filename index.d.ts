@@ -42,7 +42,7 @@ export interface CleanupRequest {
 export declare function cleanupWorktrees(call: CleanupRequest): Array<Cleaned>
 
 /** Takes the user's values, and returns those to use: the launcher as the shell, and more permissions and skills. */
-export declare function configureHost({ directory, shell, permission, skillPaths: skillPaths }: HostConfig): HostConfig
+export declare function configureHost(config: HostConfig): HostConfig
 
 /** Ends a running turn and applies `end_of_session`. Call it before the process exits. */
 export declare function endSession(session: Session): Promise<void>

@@ -12,8 +12,29 @@ use crate::system::{files, paths};
 
 const SHOWN: &str = "instructions.json";
 
-/// `file` has its links resolved.
-pub(crate) fn instructions_for(session: &Session, policy: &Policy, file: &Path) -> Result<Option<String>> {
+/// Every line of a file's content is numbered, so this cannot be part of it.
+const HOSTS_OWN: &str = "\n</content>\n\n<system-reminder>\nInstructions from: ";
+
+/// A `read` result with the instructions that apply to `file`, whose links are resolved; `None` if it can stay.
+pub(crate) fn with_instructions(
+    session: &Session,
+    policy: &Policy,
+    file: &Path,
+    output: &str,
+) -> Result<Option<String>> {
+    if !policy.worktree.is_some_and(|worktree| file.starts_with(paths::resolve(&worktree.workdir))) {
+        return Ok(None);
+    }
+    // Where the worktree lies below the session's directory, opencode adds them too. It repeats the
+    // top one, and follows links to hidden files.
+    let content = output.find(HOSTS_OWN).map(|end| &output[..end + "\n</content>".len()]);
+    Ok(match instructions_for(session, policy, file)? {
+        Some(instructions) => Some(format!("{}\n\n{instructions}", content.unwrap_or(output))),
+        None => content.map(Into::into),
+    })
+}
+
+fn instructions_for(session: &Session, policy: &Policy, file: &Path) -> Result<Option<String>> {
     let settings = &session.setup.config.inject;
     let Some(worktree) = policy.worktree.filter(|_| settings.enabled && settings.agents_md) else { return Ok(None) };
     let root = paths::resolve(&worktree.workdir);

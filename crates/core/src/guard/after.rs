@@ -54,8 +54,7 @@ fn revise(caller: &Caller, finished: &Finished, kind: Kind) -> Result<Option<Str
             if path.is_dir() {
                 search_results::sift_listing(&policy, &path, output).filter(|_| enforces)
             } else {
-                nested::instructions_for(&session, &policy, &path)?
-                    .map(|instructions| format!("{output}\n\n{instructions}"))
+                nested::with_instructions(&session, &policy, &path, output)?
             }
         }
     })

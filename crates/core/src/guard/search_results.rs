@@ -11,11 +11,8 @@ pub(super) fn sift_search(policy: &Policy, output: &str) -> Option<String> {
     let (mut kept, mut is_shown, mut matches, mut is_changed) = (Vec::new(), true, 0, false);
     for line in output.lines() {
         if Path::new(line).is_absolute() {
-            let mut may_read = |text: &str| {
-                !policy.is_denied(text.as_ref())
-                    && policy.file_tools_may_read(policy.zone(&resolver.resolve(text.as_ref())))
-            };
-            is_shown = may_read(line.strip_suffix(':').unwrap_or(line));
+            let path = Path::new(line.strip_suffix(':').unwrap_or(line));
+            is_shown = !policy.is_denied(path) && policy.file_tools_may_read(policy.zone(&resolver.resolve(path)));
         } else if line.starts_with("(Results") {
             is_shown = true;
         }

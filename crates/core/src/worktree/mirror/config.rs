@@ -59,7 +59,8 @@ fn inherited(mirror: &Mirror, source: &Settings, home: &Path) -> Result<Vec<Sett
     all.retain(|Setting { key, .. }| {
         let is_listed = |entry: &&str| if entry.ends_with('.') { key.starts_with(entry) } else { key == entry };
         // A mirror remote would turn a plain `git push` into a push of every ref.
-        !NOT_INHERITED.iter().any(is_listed) && !(key.starts_with("remote.") && key.ends_with(".mirror"))
+        let is_mirror_flag = key.starts_with("remote.") && key.ends_with(".mirror");
+        !is_mirror_flag && !NOT_INHERITED.iter().any(is_listed)
     });
     // ssh gives up when it cannot make its control socket, and `~/.ssh` is read-only. A running master is still used.
     if source.get("core.sshcommand").is_none()
