@@ -12,8 +12,11 @@ export declare const __napiBindingTarget: 'native' | 'wasm32-wasi' | 'wasm32-was
 /** The output to show in place of a finished call's, or null if it can stay. */
 export declare function afterTool(call: FinishedCall): string | null
 
-/** Marks a turn as running in this process, and gets the session's worktree ready and up to date. */
-export declare function beginTurn(session: Session, onProgress?: (line: string) => void): Promise<void>
+/**
+ * Marks a turn as running in this process, and gets the session's worktree ready, up to date and scanned.
+ * Call it again after a switch, so that the next tool call does not have to wait for the scan.
+ */
+export declare function beginTurn(start: TurnStart, onProgress?: (line: string) => void): Promise<void>
 
 export interface Cleaned {
   projectId: string
@@ -47,11 +50,22 @@ export declare function configureHost(config: HostConfig): HostConfig
 /** Ends a running turn and applies `end_of_session`. Call it before the process exits. */
 export declare function endSession(session: Session): Promise<void>
 
-/** Brings the turn's commits into the main repository, and marks the turn as over. */
+/** Takes the turn's checkpoint, brings its commits into the main repository, and marks the turn as over. */
 export declare function endTurn(session: Session): Promise<void>
 
 /** The `code` of an error that a function throws. Its message names the cause and the next step. */
 export type ErrorCode = 'CONFIG' | 'INPUT' | 'STATE' | 'BUSY' | 'GIT' | 'SYSTEM'
+
+export interface FailedCall {
+  sessionId: string
+  /** For a subagent: the session at the top of its chain of parents. */
+  rootSessionId?: string
+  /** Where the host runs the session. The default is `general.home`. */
+  directory?: string
+  /** The host's shell. Commands count as sandboxed only if it is the one from `configureHost`. */
+  shell?: string
+  callId: string
+}
 
 export interface FinishedCall {
   sessionId: string
@@ -62,6 +76,7 @@ export interface FinishedCall {
   /** The host's shell. Commands count as sandboxed only if it is the one from `configureHost`. */
   shell?: string
   tool: string
+  callId?: string
   /** r" As they ran, except for a skill's name, which is the one that was asked for. */
   args?: Record<string, unknown>
   output: string
@@ -130,6 +145,8 @@ export interface Project {
   id: string
   name: string
   description?: string
+  /** A line for each unfinished worktree. */
+  worktrees: Array<string>
 }
 
 /** Makes a repository a project, and switches to it. */
@@ -199,6 +216,8 @@ export interface Switch {
   /** The host's shell. Commands count as sandboxed only if it is the one from `configureHost`. */
   shell?: string
   projectId: string
+  /** r" A name, to start or resume a piece of work. */
+  worktree?: string
 }
 
 export interface Switched {
@@ -229,6 +248,8 @@ export interface ToolCall {
    * r" `skill`, or any other plugin's tool.
    */
   tool: string
+  /** r" The host's id for the call. Give it if `afterTool` or `toolFailed` will report the call's end. */
+  callId?: string
   args?: Record<string, unknown>
 }
 
@@ -241,8 +262,69 @@ export interface ToolDefinition {
 /** The tools to offer to a session in that directory. */
 export declare function toolDefinitions(place: HostPlace): Array<ToolDefinition>
 
+/** Reports a call that `guard` allowed, and that then failed or was refused by the host. */
+export declare function toolFailed(call: FailedCall): void
+
+export interface TurnStart {
+  sessionId: string
+  /** For a subagent: the session at the top of its chain of parents. */
+  rootSessionId?: string
+  /** Where the host runs the session. The default is `general.home`. */
+  directory?: string
+  /** The host's shell. Commands count as sandboxed only if it is the one from `configureHost`. */
+  shell?: string
+  /** r" The user's message, whose first words label the turn's checkpoint. */
+  request?: string
+}
+
 export type Verdict =
   | { decision: 'allow'; /** The arguments to replace before the call runs. */
   changes: Record<string, string> }
   | { decision: 'deny'; /** Why, and what to do instead. */
   reason: string }
+
+/** Reports on the session's worktree, or updates, undoes, merges or discards it. */
+export declare function worktree(call: WorktreeRequest): WorktreeReport
+
+export type WorktreeAction = 'status' | 'diff' | 'update' | 'checkpoints' | 'undo' | 'redo' | 'merge' | 'discard'
+
+export interface WorktreeReport {
+  /** Short, and fit for a chat. */
+  text: string
+  /** False if the action changed nothing, for the reason in `text`. */
+  isDone: boolean
+  /** The files that have changed, were changed, or stand in the way. */
+  files: Array<string>
+  /** For `status`. */
+  status?: WorktreeStatus
+}
+
+export interface WorktreeRequest {
+  sessionId: string
+  /** For a subagent: the session at the top of its chain of parents. */
+  rootSessionId?: string
+  /** Where the host runs the session. The default is `general.home`. */
+  directory?: string
+  /** The host's shell. Commands count as sandboxed only if it is the one from `configureHost`. */
+  shell?: string
+  action: WorktreeAction
+  /** r" Another worktree than the session's: its name, or `project/name`. */
+  name?: string
+  /** r" For `diff`: show the lines of the files at or below these. */
+  paths?: Array<string>
+  /** r" For `update`: leave markers to resolve, instead of changing nothing. */
+  leaveConflicts?: boolean
+  /** r" For `undo`: go back to just before this one. */
+  checkpoint?: number
+}
+
+export interface WorktreeStatus {
+  branch: string
+  base: string
+  ahead: number
+  behind: number
+  isPushed: boolean
+  isMerged: boolean
+  /** The files that would conflict with the base. Absent if that cannot be told. */
+  conflicts?: Array<string>
+}

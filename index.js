@@ -863,3 +863,6 @@ module.exports.shellEnvironment = nativeBinding.shellEnvironment
 module.exports.switchProject = nativeBinding.switchProject
 module.exports.takeNotes = nativeBinding.takeNotes
 module.exports.toolDefinitions = nativeBinding.toolDefinitions
+module.exports.toolFailed = nativeBinding.toolFailed
+module.exports.worktree = nativeBinding.worktree
+module.exports.WorktreeAction = nativeBinding.WorktreeAction

@@ -65,24 +65,42 @@ export class Sessions {
     return done;
   }
 
-  /** Begins a turn unless one is running. A failure is left for the guard to report. @param {string} id */
-  #begin(id) {
+  /** A failure is left for the guard to report. @param {string} id @param {string} [request] */
+  #prepare(id, request) {
+    return this.queue(id, (session) => this.#addon.beginTurn({ ...session, request }, this.#host.onProgress)).catch(ignore);
+  }
+
+  /** Begins a turn unless one is running. @param {string} id @param {string} [request] */
+  #begin(id, request) {
     let turn = this.#turns.get(id);
     if (!turn) {
-      turn = { ready: this.queue(id, (session) => this.#addon.beginTurn(session, this.#host.onProgress)).catch(ignore) };
+      turn = { ready: this.#prepare(id, request) };
       this.#turns.set(id, turn);
       this.#served.add(id);
     }
     return turn;
   }
 
-  /** For a message, which may or may not lead to a turn. @param {string} id */
-  async expectTurn(id) {
+  /** For a message, which may or may not lead to a turn. @param {string} id @param {string} request */
+  async expectTurn(id, request) {
     const isNew = !this.#turns.has(id);
-    const turn = this.#begin(id);
+    const turn = this.#begin(id, request);
     await turn.ready;
     if (isNew) turn.timer = setTimeout(() => this.endTurn(id), UNCONFIRMED_TURN_MS).unref();
     return this.describe(id);
+  }
+
+  /**
+   * Runs one of the plugin's own tools. A worktree that it has switched to is scanned while the model thinks.
+   * @param {string} id
+   * @param {Pick<import("../index.js").OwnToolCall, "tool" | "args">} call
+   * @param {(line: string) => void} onProgress
+   */
+  async runTool(id, call, onProgress) {
+    const text = await this.queue(id, (session) => this.#addon.runTool({ ...session, ...call }, onProgress));
+    const turn = this.#turns.get(id);
+    if (turn) turn.ready = this.#prepare(id);
+    return text;
   }
 
   /** The host has shown that the turn is running. @param {string} id */

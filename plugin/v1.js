@@ -33,10 +33,7 @@ export function start(addon, { client, directory }) {
   const define = ({ name, description, schema }) => ({
     description,
     args: /** @type {never} */ (schema.properties),
-    execute: (args, context) =>
-      sessions.queue(context.sessionID, (session) =>
-        addon.runTool({ ...session, tool: name, args }, (title) => quietly(() => context.metadata({ title }))),
-      ),
+    execute: (args, context) => sessions.runTool(context.sessionID, { tool: name, args }, (title) => quietly(() => context.metadata({ title }))),
   });
 
   return {
@@ -62,7 +59,8 @@ export function start(addon, { client, directory }) {
 
     async "chat.message"({ sessionID }, { message, parts }) {
       await quietly(async () => {
-        const text = addon.takeNotes(await sessions.expectTurn(sessionID));
+        const request = parts.flatMap((part) => (part.type === "text" && !part.synthetic ? [part.text.slice(0, 1000)] : [])).join(" ");
+        const text = addon.takeNotes(await sessions.expectTurn(sessionID, request));
         // Parts are ordered by their ids.
         const id = `${parts.at(-1)?.id ?? `prt_${message.id}`}r`;
         if (text) parts.push({ id, sessionID, messageID: message.id, type: "text", text, synthetic: true });
@@ -85,7 +83,7 @@ export function start(addon, { client, directory }) {
       calls.set(callID, { command: typeof args?.command === "string" ? args.command : undefined, skill: args?.name, tickets });
       if (calls.size > REMEMBERED_CALLS) calls.delete(calls.keys().next().value ?? "");
       if (configFailure) throw refusal(configFailure);
-      const verdict = addon.guard({ ...(await sessions.inTurn(sessionID)), tool, args });
+      const verdict = addon.guard({ ...(await sessions.inTurn(sessionID)), tool, args, callId: callID });
       if (verdict.decision === "deny") throw new Error(verdict.reason);
       if (args) Object.assign(args, verdict.changes);
     },
@@ -103,22 +101,27 @@ export function start(addon, { client, directory }) {
     },
 
     async "tool.execute.after"({ tool, sessionID, callID, args }, result) {
-      if (typeof result?.output !== "string") return;
       const call = calls.get(callID);
       if (call) call.command = undefined;
       if (tool === "skill" && call && args.name !== call.skill) {
         args.name = call.skill;
         Object.assign(result, { title: `Loaded skill: ${call.skill}`, metadata: { ...result.metadata, name: call.skill } });
       }
-      const exitCode = Number.isInteger(result.metadata?.exit) ? result.metadata.exit : undefined;
-      const finished = { tool, args, output: result.output, exitCode, ticket: call?.tickets.shift() };
-      result.output = addon.afterTool({ ...(await sessions.describe(sessionID)), ...finished }) ?? result.output;
+      const exitCode = Number.isInteger(result?.metadata?.exit) ? result.metadata.exit : undefined;
+      // An MCP tool's result has no `output`.
+      const output = typeof result?.output === "string" ? result.output : undefined;
+      const finished = { tool, args, callId: callID, output: output ?? "", exitCode, ticket: call?.tickets.shift() };
+      const revised = addon.afterTool({ ...(await sessions.describe(sessionID)), ...finished });
+      if (output !== undefined) result.output = revised ?? output;
     },
 
     async event({ event }) {
       await quietly(async () => {
         if (event.type === "session.created") sessions.created(event.properties.info.id, event.properties.info.parentID);
         if (event.type === "session.status" && event.properties.status.type !== "idle") sessions.confirmTurn(event.properties.sessionID);
+        // The after hook is not called for a tool that failed.
+        const part = event.type === "message.part.updated" ? event.properties.part : undefined;
+        if (part?.type === "tool" && part.state.status === "error") addon.toolFailed({ ...(await sessions.describe(part.sessionID)), callId: part.callID });
         if (event.type === "session.idle") await sessions.endTurn(event.properties.sessionID);
         if (event.type === "session.deleted") await sessions.forget(event.properties.info.id);
         if (event.type === "session.compacted") addon.sessionCompacted(await sessions.describe(event.properties.sessionID));
@@ -158,7 +161,7 @@ export function refusingHooks(cause) {
   const refuse = async () => {
     throw refusal(cause);
   };
-  const names = ["list_project", "switch_project", "register_project", "leave_project", "cleanup_worktrees"];
+  const names = ["list_project", "switch_project", "register_project", "leave_project", "cleanup_worktrees", "worktree"];
   return {
     tool: Object.fromEntries(names.map((name) => [name, { description: "Unavailable; says why.", args: {}, execute: refuse }])),
     "tool.execute.before": refuse,

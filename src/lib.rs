@@ -5,6 +5,7 @@ pub mod host;
 pub mod projects;
 pub mod session;
 pub mod tool_calls;
+pub mod worktrees;
 
 #[napi_derive::module_init]
 fn start() {

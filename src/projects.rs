@@ -10,16 +10,21 @@ pub struct Project {
     pub id: String,
     pub name: String,
     pub description: Option<String>,
+    /// A line for each unfinished worktree.
+    pub worktrees: Vec<String>,
 }
 
 #[napi(catch_unwind)]
 pub fn list_projects() -> Result<Vec<Project>> {
-    let convert = |relay_core::ProjectSummary { id, name, description }| Project { id, name, description };
+    let convert =
+        |relay_core::ProjectSummary { id, name, description, worktrees }| Project { id, name, description, worktrees };
     Ok(relay_core::list_projects().map_err(to_js)?.into_iter().map(convert).collect())
 }
 
 session_call!(Switch {
     pub project_id: String,
+    /// A name, to start or resume a piece of work.
+    pub worktree: Option<String>,
 });
 
 #[napi(object, object_from_js = false)]
@@ -41,7 +46,9 @@ impl From<relay_core::Switched> for Switched {
 /// Binds the session to its own worktree of a project, making that or bringing it back first.
 #[napi(catch_unwind)]
 pub fn switch_project(call: Switch) -> Result<Switched> {
-    relay_core::switch_project(&call.caller(), &call.project_id, &|_| {}).map(Into::into).map_err(to_js)
+    relay_core::switch_project(&call.caller(), &call.project_id, call.worktree.as_deref(), &|_| {})
+        .map(Into::into)
+        .map_err(to_js)
 }
 
 session_call!(Registration {
@@ -116,6 +123,7 @@ pub fn cleanup_worktrees(call: CleanupRequest) -> Result<Vec<Cleaned>> {
         Cleaned { project_id, name, outcome, detail, freed_bytes: freed_bytes as i64 }
     };
     let cleanup =
-        relay_core::cleanup_worktrees(&call.caller(), call.dry_run.unwrap_or(false), &|_| {}).map_err(to_js)?;
+        relay_core::cleanup_worktrees(relay_core::Actor::Agent(&call.caller()), call.dry_run.unwrap_or(false), &|_| {})
+            .map_err(to_js)?;
     Ok(cleanup.worktrees.into_iter().map(convert).collect())
 }

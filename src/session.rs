@@ -49,14 +49,22 @@ pub fn inject(session: Session) -> Injection {
     Injection { text: relay_core::inject(&session.caller()) }
 }
 
-/// Marks a turn as running in this process, and gets the session's worktree ready and up to date.
+session_call!(TurnStart {
+    /// The user's message, whose first words label the turn's checkpoint.
+    pub request: Option<String>,
+});
+
+/// Marks a turn as running in this process, and gets the session's worktree ready, up to date and scanned.
+/// Call it again after a switch, so that the next tool call does not have to wait for the scan.
 #[napi(
     catch_unwind,
-    ts_args_type = "session: Session, onProgress?: (line: string) => void",
+    ts_args_type = "start: TurnStart, onProgress?: (line: string) => void",
     ts_return_type = "Promise<void>"
 )]
-pub fn begin_turn(env: &Env, session: Session, on_progress: Option<OnProgress>) -> napi::Result<Object<'_>> {
-    in_background(env, on_progress, move |progress| relay_core::begin_turn(&session.caller(), progress))
+pub fn begin_turn(env: &Env, start: TurnStart, on_progress: Option<OnProgress>) -> napi::Result<Object<'_>> {
+    in_background(env, on_progress, move |progress| {
+        relay_core::begin_turn(&start.caller(), &start.request.unwrap_or_default(), progress)
+    })
 }
 
 /// What the agent has not been told yet, such as a push that failed. Each note is given once.
@@ -65,7 +73,7 @@ pub fn take_notes(session: Session) -> Result<Option<String>> {
     relay_core::take_notes(&session.caller()).map_err(to_js)
 }
 
-/// Brings the turn's commits into the main repository, and marks the turn as over.
+/// Takes the turn's checkpoint, brings its commits into the main repository, and marks the turn as over.
 #[napi(catch_unwind, ts_return_type = "Promise<void>")]
 pub fn end_turn(env: &Env, session: Session) -> napi::Result<Object<'_>> {
     in_background(env, None, move |_| relay_core::end_turn(&session.caller()))

@@ -11,6 +11,8 @@ session_call!(ToolCall {
     /// As opencode 1 names it: `read`, `write`, `edit`, `apply_patch`, `glob`, `grep`, `lsp`, `bash`, `task`,
     /// `skill`, or any other plugin's tool.
     pub tool: String,
+    /// The host's id for the call. Give it if `afterTool` or `toolFailed` will report the call's end.
+    pub call_id: Option<String>,
     #[napi(ts_type = "Record<string, unknown>")]
     pub args: Option<Args>,
 });
@@ -30,14 +32,14 @@ pub enum Verdict {
 /// Judges a tool call before it runs. A guard that cannot decide denies.
 #[napi(catch_unwind)]
 pub fn guard(call: ToolCall) -> Verdict {
-    match relay_core::guard(&call.caller(), &core_call(call.tool, call.args)) {
+    match relay_core::guard(&call.caller(), &core_call(call.tool, call.args, call.call_id)) {
         relay_core::Verdict::Allow(changes) => Verdict::Allow { changes },
         relay_core::Verdict::Deny(reason) => Verdict::Deny { reason },
     }
 }
 
-fn core_call(tool: String, args: Option<Args>) -> relay_core::ToolCall {
-    relay_core::ToolCall { tool, args: args.map(|args| args.0).unwrap_or_default() }
+fn core_call(tool: String, args: Option<Args>, id: Option<String>) -> relay_core::ToolCall {
+    relay_core::ToolCall { tool, args: args.map(|args| args.0).unwrap_or_default(), id }
 }
 
 /// Who wrote a command. Only the model's are confined.
@@ -74,6 +76,7 @@ pub fn shell_environment(start: ShellStart) -> Result<ShellEnvironment> {
 
 session_call!(FinishedCall {
     pub tool: String,
+    pub call_id: Option<String>,
     /// As they ran, except for a skill's name, which is the one that was asked for.
     #[napi(ts_type = "Record<string, unknown>")]
     pub args: Option<Args>,
@@ -88,10 +91,20 @@ session_call!(FinishedCall {
 pub fn after_tool(call: FinishedCall) -> Result<Option<String>> {
     let caller = call.caller();
     let finished = relay_core::Finished {
-        call: core_call(call.tool, call.args),
+        call: core_call(call.tool, call.args, call.call_id),
         output: call.output,
         exit_code: call.exit_code,
         ticket: call.ticket.map(Into::into),
     };
     relay_core::after_tool(&caller, &finished).map_err(to_js)
+}
+
+session_call!(FailedCall {
+    pub call_id: String,
+});
+
+/// Reports a call that `guard` allowed, and that then failed or was refused by the host.
+#[napi(catch_unwind)]
+pub fn tool_failed(call: FailedCall) -> Result<()> {
+    relay_core::tool_failed(&call.caller(), &call.call_id).map_err(to_js)
 }

@@ -1,9 +1,12 @@
 //! All of opencode-relay's logic. `docs/architecture.md` is the map.
 
+pub mod audit;
+mod checkpoint;
 mod cleanup;
 mod command;
 mod config;
 mod context;
+mod edits;
 mod error;
 mod git;
 mod guard;
@@ -18,12 +21,13 @@ mod setup;
 mod system;
 mod text;
 mod tools;
+pub mod work;
 mod worktree;
 
 pub use cleanup::{Cleaned, Cleanup, Outcome, cleanup_worktrees};
 pub use context::inject;
 pub use error::{Error, ErrorKind, Result};
-pub use guard::{Args, Finished, ToolCall, Verdict, after_tool, guard};
+pub use guard::{Args, Finished, ToolCall, Verdict, after_tool, guard, tool_failed};
 pub use host::{HostConfig, configure_host};
 pub use log::log_panics;
 pub use project::{ProjectSummary, Registered, Registration, list_projects, register_project};
@@ -32,6 +36,7 @@ pub use session::switch::{Left, leave_project, switch_project};
 pub use session::turn::{begin_turn, end_session, end_turn, forget_session, session_compacted, take_notes};
 pub use session::{Caller, Switched};
 pub use tools::{ToolDefinition, run_tool, tool_definitions};
+pub use work::Actor;
 
 /// Told, in a few words, what a slow call is doing.
 pub type Progress<'a> = &'a (dyn Fn(&str) + Sync);

@@ -8,12 +8,16 @@ use serde_json::{Map, Value, json};
 use crate::project::{self, Registration};
 use crate::session::{Caller, Session, switch};
 use crate::setup::Setup;
+use crate::work::{self, Action, Actor, OnConflict};
 use crate::{Args, Error, Progress, Result, cleanup, text};
 
 #[derive(Clone, Copy)]
 enum Type {
     Text,
     Flag,
+    Number,
+    Texts,
+    Choice(&'static [&'static str]),
 }
 
 struct Parameter {
@@ -46,6 +50,22 @@ impl Call<'_> {
     fn flag(&self, name: &str) -> Option<bool> {
         self.args.get(name)?.as_bool()
     }
+
+    fn number(&self, name: &str) -> Option<u32> {
+        whole_number(self.args.get(name)?)
+    }
+
+    fn texts(&self, name: &str) -> Vec<String> {
+        let one_or_many =
+            self.args.get(name).map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice));
+        one_or_many.into_iter().flatten().filter_map(Value::as_str).map(Into::into).collect()
+    }
+}
+
+/// Models also write `"3"` and `"#3"`.
+fn whole_number(value: &Value) -> Option<u32> {
+    let number = value.as_f64().filter(|number| number.fract() == 0.0 && *number >= 0.0).map(|number| number as u32);
+    number.or_else(|| value.as_str()?.trim_start_matches('#').parse().ok())
 }
 
 struct Tool {
@@ -58,7 +78,7 @@ struct Tool {
 const TOOLS: &[Tool] = &[
     Tool {
         name: "list_project",
-        description: "List the git projects.",
+        description: "List the git projects and their unfinished worktrees.",
         parameters: &[],
         run: |call| {
             Session::of(call.caller)?.require_served()?;
@@ -68,10 +88,18 @@ const TOOLS: &[Tool] = &[
     Tool {
         name: "switch_project",
         description: "Work on a project: makes or resumes this session's own git worktree of it, where file tools and commands then run.",
-        parameters: &[required("project_id", Type::Text, "")],
+        parameters: &[
+            required("project_id", Type::Text, ""),
+            optional("worktree", Type::Text, "A name, to start or resume a piece of work"),
+        ],
         run: |call| {
             let project_id = call.text("project_id").unwrap_or_default();
-            Ok(to_json(&switch::switch_project(call.caller, &project_id, call.progress)?))
+            Ok(to_json(&switch::switch_project(
+                call.caller,
+                &project_id,
+                call.text("worktree").as_deref(),
+                call.progress,
+            )?))
         },
     },
     Tool {
@@ -100,8 +128,48 @@ const TOOLS: &[Tool] = &[
         description: "Free disk: remove stale worktrees that are merged or unused, and put the others away. No work is lost.",
         parameters: &[optional("dry_run", Type::Flag, "")],
         run: |call| {
-            Ok(cleanup::cleanup_worktrees(call.caller, call.flag("dry_run").unwrap_or(false), call.progress)?
-                .to_string())
+            Ok(cleanup::cleanup_worktrees(
+                Actor::Agent(call.caller),
+                call.flag("dry_run").unwrap_or(false),
+                call.progress,
+            )?
+            .to_string())
+        },
+    },
+    Tool {
+        name: "worktree",
+        description: "Act on this worktree. status, diff: changes since the base. update: bring in the base. checkpoints: recent turns. \
+            undo, redo: the last turn's file changes, shell included. merge: land on the base. discard: remove, recoverably.",
+        parameters: &[
+            required(
+                "action",
+                Type::Choice(&["status", "diff", "update", "checkpoints", "undo", "redo", "merge", "discard"]),
+                "",
+            ),
+            optional("paths", Type::Texts, "diff: show their lines"),
+            optional("leave_conflicts", Type::Flag, "update: leave markers to resolve"),
+            optional("checkpoint", Type::Number, "undo: go back to before it"),
+            optional("name", Type::Text, "Another worktree"),
+        ],
+        run: |call| {
+            let on_conflict = if call.flag("leave_conflicts") == Some(true) {
+                OnConflict::LeaveMarkers
+            } else {
+                OnConflict::ChangeNothing
+            };
+            let action = match call.text("action").unwrap_or_default().as_str() {
+                "diff" => Action::Diff { paths: call.texts("paths") },
+                "update" => Action::Update(on_conflict),
+                "checkpoints" => Action::Checkpoints,
+                // Some models fill in every argument, with 0 for none.
+                "undo" => Action::Undo { checkpoint: call.number("checkpoint").filter(|number| *number > 0) },
+                "redo" => Action::Redo,
+                "merge" => Action::Merge,
+                "discard" => Action::Discard,
+                _ => Action::Status,
+            };
+            Ok(work::act_on_worktree(Actor::Agent(call.caller), call.text("name").as_deref(), &action, call.progress)?
+                .text)
         },
     },
 ];
@@ -143,6 +211,9 @@ impl Tool {
             let mut property = match parameter.kind {
                 Type::Text => json!({ "type": "string" }),
                 Type::Flag => json!({ "type": "boolean" }),
+                Type::Number => json!({ "type": "integer" }),
+                Type::Texts => json!({ "type": "array", "items": { "type": "string" } }),
+                Type::Choice(choices) => json!({ "type": "string", "enum": choices }),
             };
             if !parameter.description.is_empty() {
                 property["description"] = parameter.description.into();
@@ -165,8 +236,19 @@ impl Tool {
         for Parameter { name, kind, is_required, .. } in self.parameters {
             let value = args.get(*name).filter(|value| !value.is_null());
             let (fits, wanted) = match kind {
-                Type::Text => (value.is_some_and(Value::is_string), "a string"),
-                Type::Flag => (value.is_some_and(Value::is_boolean), "true or false"),
+                Type::Text => (value.is_some_and(Value::is_string), "a string".into()),
+                Type::Flag => (value.is_some_and(Value::is_boolean), "true or false".into()),
+                Type::Number => (value.and_then(whole_number).is_some(), "a whole number".into()),
+                Type::Texts => {
+                    let are_texts = |value: &Value| {
+                        value.as_array().map_or(value.is_string(), |all| all.iter().all(Value::is_string))
+                    };
+                    (value.is_some_and(are_texts), "a list of strings".into())
+                }
+                Type::Choice(choices) => (
+                    value.and_then(Value::as_str).is_some_and(|given| choices.contains(&given)),
+                    format!("one of {}", choices.join(", ")),
+                ),
             };
             if !fits && (value.is_some() || *is_required) {
                 return Err(Error::input(format!("{} needs `{name}` to be {wanted}", self.name)));

@@ -12,10 +12,13 @@ use std::time::Duration;
 
 pub use report::{Cleaned, Cleanup, Outcome};
 
-use crate::session::{Caller, Session};
+use crate::config::GitDir;
+use crate::git::refs;
+use crate::session::{self, Session};
 use crate::setup::Setup;
 use crate::system::processes::OpenPaths;
 use crate::system::{files, paths};
+use crate::work::Actor;
 use crate::worktree::{Locked, Worktree};
 use crate::{Progress, Result, project, text};
 
@@ -33,9 +36,12 @@ fn skipped(reason: impl Into<String>) -> Fate {
     (Outcome::Skipped, reason.into(), 0)
 }
 
-pub fn cleanup_worktrees(caller: &Caller, is_dry_run: bool, progress: Progress) -> Result<Cleanup> {
-    let session = Session::for_project_tool(caller, "clean up worktrees")?;
-    let setup = &*session.setup;
+pub fn cleanup_worktrees(actor: Actor, is_dry_run: bool, progress: Progress) -> Result<Cleanup> {
+    let setup = &*match actor {
+        Actor::Agent(caller) => Session::for_project_tool(caller, "clean up worktrees")?.setup,
+        Actor::User => session::require_person().and_then(|()| Setup::current())?,
+    };
+    setup.secure_state()?;
     if !is_dry_run {
         project::finish_interrupted_moves(setup)?;
     }
@@ -43,7 +49,11 @@ pub fn cleanup_worktrees(caller: &Caller, is_dry_run: bool, progress: Progress) 
     let (mut cleanup, mut removed) = (Cleanup { is_dry_run, ..Cleanup::default() }, HashSet::new());
     for project_id in Worktree::project_ids(setup) {
         for name in Worktree::names_in(setup, &project_id) {
-            progress(&format!("Looking at {project_id}/{name}"));
+            // Cleanup loses nothing, so any chat may run it, but it learns no name that is not its own.
+            let is_visible =
+                Worktree::named(setup, &project_id, &name).is_ok_and(|worktree| session::may_see(setup, &worktree));
+            let shown = if is_visible || session::chat().is_none() { name.clone() } else { "(not this chat's)".into() };
+            progress(&format!("Looking at {project_id}/{shown}"));
             let fate = Worktree::named(setup, &project_id, &name).and_then(|worktree| {
                 let fate = sweep.decide(&worktree)?;
                 removed.extend((is_dry_run && fate.0 == Outcome::Removed).then_some(worktree.workdir));
@@ -51,7 +61,14 @@ pub fn cleanup_worktrees(caller: &Caller, is_dry_run: bool, progress: Progress) 
             });
             let (outcome, detail, freed_bytes) =
                 fate.unwrap_or_else(|error| skipped(format!("left as it is: {error}")));
-            cleanup.worktrees.push(Cleaned { project_id: project_id.clone(), name, outcome, detail, freed_bytes });
+            let detail = if shown == name { detail } else { "details withheld".into() };
+            cleanup.worktrees.push(Cleaned {
+                project_id: project_id.clone(),
+                name: shown,
+                outcome,
+                detail,
+                freed_bytes,
+            });
         }
         if !is_dry_run {
             let trimmed = trim::trim(setup, &project_id)
@@ -114,11 +131,34 @@ impl Sweep<'_> {
         if let Some(reason) = obstacle(&locked, &self.open_paths) {
             return Ok(skipped(reason));
         }
+        if let Some(discarded) = locked.record.discarded.filter(|_| !locked.workdir.exists()) {
+            return self.expire(locked, Duration::from_secs(files::unix_time().saturating_sub(discarded)));
+        }
         let idle = survey::last_activity(&locked)?.elapsed().unwrap_or_default();
         if idle.as_secs() < u64::from(self.setup.config.worktree.stale_days) * DAY && !locked.shelf().exists() {
             return Ok((Outcome::Kept, format!("last used {}", ago(idle)), 0));
         }
         self.clean(locked, idle)
+    }
+
+    /// A discarded worktree goes with whatever it holds. Its branch stays if the user has moved that.
+    fn expire(&self, locked: Locked, age: Duration) -> Result<Fate> {
+        if age.as_secs() < u64::from(self.setup.config.worktree.stale_days) * DAY {
+            return Ok((Outcome::Kept, format!("discarded {}, and still recoverable", ago(age)), 0));
+        }
+        let freed = files::disk_use(&locked.own_folder);
+        if !self.is_dry_run {
+            let plugins = match locked.kind() {
+                GitDir::Private => locked.record.published.clone(),
+                GitDir::Shared => locked.head(),
+            };
+            let tip = locked
+                .main_repository()
+                .ok()
+                .and_then(|main| main.refname_to_id(&refs::branch(&locked.record.branch)).ok());
+            locked.remove(tip.filter(|tip| plugins == Some(tip.to_string())))?;
+        }
+        Ok((Outcome::Removed, format!("discarded {}", ago(age)), freed))
     }
 
     fn clean(&self, mut locked: Locked, idle: Duration) -> Result<Fate> {

@@ -87,6 +87,7 @@ pub(crate) struct ProjectItem {
     pub fetch: Option<bool>,
     pub on_switch: Option<Commands>,
     pub on_create: Option<Commands>,
+    pub allow_merge: Option<bool>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -102,6 +103,8 @@ pub(crate) struct Worktrees {
     pub on_create: Commands,
     pub on_create_timeout: u32,
     pub checkout_main_copy: bool,
+    pub allow_merge: bool,
+    pub share_between_chats: bool,
 }
 
 impl Default for Worktrees {
@@ -117,6 +120,8 @@ impl Default for Worktrees {
             on_create: Commands::default(),
             on_create_timeout: 600,
             checkout_main_copy: false,
+            allow_merge: false,
+            share_between_chats: false,
         }
     }
 }
@@ -163,6 +168,9 @@ pub(crate) struct Guard {
     pub deny_paths: Vec<PathPattern>,
     pub allow_paths: Vec<PathPattern>,
     pub allow_dirs: Vec<PathBuf>,
+    pub read_before_edit: ReadBeforeEdit,
+    pub instruct_required_reads: bool,
+    pub watched_files: Vec<PathPattern>,
 }
 
 impl Default for Guard {
@@ -174,6 +182,9 @@ impl Default for Guard {
             deny_paths: Vec::new(),
             allow_paths: Vec::new(),
             allow_dirs: vec!["/tmp".into()],
+            read_before_edit: ReadBeforeEdit::Enforce,
+            instruct_required_reads: true,
+            watched_files: Vec::new(),
         }
     }
 }
@@ -182,6 +193,14 @@ impl Guard {
     pub fn enforces(&self) -> bool {
         self.enabled && self.reject_on_violation
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum ReadBeforeEdit {
+    Enforce,
+    Warn,
+    Off,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]

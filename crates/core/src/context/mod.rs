@@ -2,6 +2,7 @@
 
 pub(crate) mod nested;
 pub(crate) mod skills;
+pub(crate) mod unfinished;
 
 use std::fmt::Write;
 use std::io::Read;
@@ -30,8 +31,9 @@ fn compose(caller: &Caller) -> Result<String> {
     let mut parts = Vec::new();
     if session.setup.config.inject.enabled {
         match session.ready()? {
+            Some(Bound { loss: Some(loss), .. }) => parts.push(format!("{loss}.")),
             Some(bound) => parts = of_bound(&session, &bound),
-            None => parts.extend(of_unbound(&session)),
+            None => parts.extend(of_unbound(&session).into_iter().chain(unfinished::text(&session))),
         }
     }
     // Before the project's instructions, which can be long.
@@ -64,7 +66,7 @@ fn of_unbound(session: &Session) -> Option<String> {
 }
 
 fn of_bound(session: &Session, bound: &Bound) -> Vec<String> {
-    let (settings, Bound { worktree, binding }) = (&session.setup.config.inject, bound);
+    let (settings, Bound { worktree, binding, .. }) = (&session.setup.config.inject, bound);
     let workdir = worktree.workdir.display().to_string();
     let values = [
         ("project_id", &binding.project_id),

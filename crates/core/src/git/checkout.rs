@@ -16,6 +16,9 @@ use crate::error::At;
 use crate::system::os::{self, Stat};
 use crate::system::{files, parallel, paths};
 
+/// A second name for the index as we wrote it. Its `stat` data mark the files that hold exactly their stored bytes.
+pub(crate) const AS_CHECKED_OUT: &str = "relay-checked-out";
+
 /// Fills `git`'s folder and index with `commit`, and returns the commit's entries.
 pub(crate) fn check_out(git: &Git, settings: &Settings, commit: Oid) -> Result<Vec<Entry>> {
     let repository = git.open()?;
@@ -31,6 +34,7 @@ pub(crate) fn check_out(git: &Git, settings: &Settings, commit: Oid) -> Result<V
     make_folders(&git.folder, &listing)?;
     let stats = write_files(git, &listing.entries, |entry| !conversions.might_change(entry))?;
     index::write(repository.path(), repository.object_format(), &listing, &stats)?;
+    _ = fs::hard_link(repository.path().join("index"), repository.path().join(AS_CHECKED_OUT));
     write_converted(git, listing.entries.iter().filter(|entry| conversions.might_change(entry)), &[])?;
     Ok(listing.entries)
 }

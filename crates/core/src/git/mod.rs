@@ -69,6 +69,19 @@ pub(crate) fn contains(repository: &Repository, tip: Oid, commit: Oid) -> bool {
     tip == commit || repository.graph_descendant_of(tip, commit).unwrap_or(false)
 }
 
+/// A three-way merge of text, and whether it went without conflict markers. `None` for binary data.
+pub(crate) fn merge_text(ancestor: &[u8], ours: &[u8], theirs: &[u8], their_name: &str) -> Option<(Vec<u8>, bool)> {
+    let [ancestor, ours, theirs] = [ancestor, ours, theirs].map(|side| {
+        let mut input = git2::MergeFileInput::new();
+        input.content(side);
+        (!side.contains(&0)).then_some(input)
+    });
+    let mut options = git2::MergeFileOptions::new();
+    options.our_label("HEAD").ok()?.their_label(their_name).ok()?;
+    let merged = git2::merge_file(&ancestor?, &ours?, &theirs?, Some(&mut options)).ok()?;
+    Some((merged.content().to_vec(), merged.is_automergeable()))
+}
+
 /// Rewrites `config` or `packed-refs` under git's own lock. Callers exclude each other.
 ///
 /// The lock is a second name of our draft, so one that a kill left behind can be told from git's.

@@ -3,7 +3,7 @@
 mod after;
 mod mentions;
 mod other_tools;
-mod patch;
+pub(crate) mod patch;
 mod search_results;
 mod shared_git;
 mod shell;
@@ -11,9 +11,12 @@ mod shell;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-pub use after::{Finished, after_tool};
+pub use after::{Finished, after_tool, tool_failed};
 
+use crate::config::ReadBeforeEdit;
+use crate::edits::{Edits, effects};
 use crate::policy::Policy;
+use crate::session::activity::{self, Effect};
 use crate::session::{Bound, Caller, Session};
 use crate::system::paths;
 use crate::{Result, context, setup, tools};
@@ -26,6 +29,8 @@ pub struct ToolCall {
     /// As opencode 1 names tools and their arguments.
     pub tool: String,
     pub args: Args,
+    /// The host's id for the call, by which its end is reported.
+    pub id: Option<String>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -52,10 +57,16 @@ enum Kind {
     Skill,
     /// Ours, or opencode's with no path among its arguments.
     Harmless,
+    /// Our `worktree`, which changes files on the session's behalf.
+    Action,
     Other,
 }
 
 impl ToolCall {
+    pub fn new(tool: &str, args: Args) -> Self {
+        Self { tool: tool.into(), args, id: None }
+    }
+
     fn kind(&self) -> Kind {
         match self.tool.as_str() {
             "read" | "lsp" => Kind::File(Use::Read),
@@ -66,13 +77,14 @@ impl ToolCall {
             "task" => Kind::Subagent,
             "skill" => Kind::Skill,
             "todowrite" | "todoread" | "question" | "websearch" | "invalid" => Kind::Harmless,
+            "worktree" => Kind::Action,
             name if tools::is_ours(name) => Kind::Harmless,
             _ => Kind::Other,
         }
     }
 
     /// A value of another type is left for the host's own validation to refuse.
-    fn text(&self, key: &str) -> Option<&str> {
+    pub(crate) fn text(&self, key: &str) -> Option<&str> {
         self.args.get(key)?.as_str()
     }
 }
@@ -86,14 +98,16 @@ pub fn guard(caller: &Caller, call: &ToolCall) -> Verdict {
         Verdict::Allow(changes) => {
             tracing::debug!(session = caller.session_id, tool = call.tool, mended = ?changes.keys(), "allowed")
         }
-        Verdict::Deny(reason) => tracing::warn!(session = caller.session_id, tool = call.tool, reason, "refused"),
+        Verdict::Deny(reason) => {
+            tracing::warn!(session = caller.session_id, tool = call.tool, reason = reason.lines().next(), "refused")
+        }
     }
     verdict
 }
 
 fn needs_no_policy(call: &ToolCall) -> bool {
     match call.kind() {
-        Kind::Harmless | Kind::Skill => true,
+        Kind::Harmless | Kind::Action | Kind::Skill => true,
         Kind::Other => other_tools::paths_in(&call.args).is_empty(),
         Kind::File(Use::Read) => call.text("filePath").is_some_and(|path| setup::is_config_file(path.as_ref())),
         _ => false,
@@ -118,18 +132,29 @@ fn decide(caller: &Caller, call: &ToolCall) -> Result<Verdict> {
         Kind::Shell => shell::judge(&mut judge, call)?,
         Kind::Subagent => mentions::judge(&mut judge, call),
         Kind::Skill => judge.skill(call),
-        Kind::Other | Kind::Harmless => other_tools::judge(&mut judge, call),
-    }
-    let settings = &session.setup.config.guard;
-    Ok(match judge.objection.filter(|_| settings.enabled) {
-        Some(reason) if settings.reject_on_violation => Verdict::Deny(reason),
-        objection => {
-            if let Some(reason) = objection {
-                tracing::warn!(session = session.id, tool = call.tool, reason, "violation, not refused");
-            }
-            Verdict::Allow(judge.changes)
+        Kind::Action => judge.effect = Effect::Action,
+        Kind::Other | Kind::Harmless => {
+            other_tools::judge(&mut judge, call);
+            // Nothing says what it changes, so it is treated as a command.
+            judge.effect = if call.tool == "webfetch" { Effect::Nothing } else { Effect::Command(Vec::new()) };
         }
-    })
+    }
+    judge.changes_to_files(call);
+
+    let settings = &session.setup.config.guard;
+    match judge.objection.filter(|_| settings.enabled) {
+        Some(reason) if settings.reject_on_violation => return Ok(Verdict::Deny(reason)),
+        Some(reason) => tracing::warn!(
+            session = session.id,
+            tool = call.tool,
+            reason = reason.lines().next(),
+            "violation, not refused"
+        ),
+        None => {}
+    }
+    let worktree = bound.as_ref().filter(|bound| bound.loss.is_none()).map(|bound| &bound.worktree);
+    activity::begin(&session, worktree, call.id.as_deref(), judge.effect, judge.warning);
+    Ok(Verdict::Allow(judge.changes))
 }
 
 /// One call being judged. Mending goes on after an objection, which may only be logged.
@@ -141,12 +166,24 @@ struct Judge<'a> {
     base: &'a Path,
     changes: BTreeMap<String, String>,
     objection: Option<String>,
+    effect: Effect,
+    /// For the call's result.
+    warning: Option<String>,
 }
 
 impl<'a> Judge<'a> {
     fn new(session: &'a Session, bound: Option<&'a Bound>) -> Self {
         let base = bound.map_or(&session.directory, |bound| &bound.worktree.workdir);
-        Self { session, bound, policy: session.policy(bound), base, changes: BTreeMap::new(), objection: None }
+        Self {
+            session,
+            bound,
+            policy: session.policy(bound),
+            base,
+            changes: BTreeMap::new(),
+            objection: None,
+            effect: Effect::Nothing,
+            warning: None,
+        }
     }
 
     fn object(&mut self, reason: String) {
@@ -175,6 +212,37 @@ impl<'a> Judge<'a> {
             self.object(self.policy.explain(path, &real, zone));
         } else if usage == Use::Write && self.bound.is_some() && real == paths::resolve(self.base).join(".git") {
             self.object(format!("{} ties the worktree to its repository. Leave it as it is.", path.display()));
+        }
+    }
+
+    /// Read before edit, and a session that has lost its worktree.
+    fn changes_to_files(&mut self, call: &ToolCall) {
+        let intents = effects::intents(call);
+        if let Some(loss) = self
+            .bound
+            .and_then(|bound| bound.loss.as_ref())
+            .filter(|_| !intents.is_empty() || call.kind() == Kind::Shell)
+        {
+            self.objection = Some(format!("{loss}."));
+        }
+        if intents.is_empty() {
+            return;
+        }
+        let edits = Edits::of(self.session, self.policy.worktree).filter(|_| self.objection.is_none());
+        let (mut files, mut objections) = (Vec::new(), Vec::new());
+        for (spelt, intent) in intents {
+            let spelt = self.mend(&spelt);
+            let path = paths::resolve(&spelt);
+            objections.extend(edits.as_ref().and_then(|edits| edits.objection(&spelt, &path, &intent)));
+            files.push((path, intent));
+        }
+        self.effect = Effect::Files(files);
+        let objection = (!objections.is_empty()).then(|| objections.join("\n"));
+        match self.session.setup.config.guard.read_before_edit {
+            ReadBeforeEdit::Warn => {
+                self.warning = objection.map(|text| format!("Warning: this change was made without a read. {text}"))
+            }
+            _ => self.objection = self.objection.take().or(objection),
         }
     }
 

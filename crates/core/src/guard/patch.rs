@@ -7,7 +7,7 @@ const HEADERS: [&str; 4] = ["*** Add File:", "*** Update File:", "*** Delete Fil
 
 pub(super) fn judge(judge: &mut Judge, call: &ToolCall) {
     let Some(patch) = call.text("patchText") else { return };
-    let mended = with_paths(patch, |spelt| {
+    let mended = with_paths(patch, |_, spelt| {
         let path = judge.mend(spelt);
         judge.check(&path, Use::Write);
         path.display().to_string()
@@ -15,8 +15,8 @@ pub(super) fn judge(judge: &mut Judge, call: &ToolCall) {
     judge.change(call, "patchText", mended);
 }
 
-/// The patch with each path replaced by what `mend` makes of it.
-pub(super) fn with_paths(patch: &str, mut mend: impl FnMut(&str) -> String) -> String {
+/// The patch with each path replaced by what `mend` makes of its header and it.
+pub(crate) fn with_paths(patch: &str, mut mend: impl FnMut(&str, &str) -> String) -> String {
     let mut result = String::with_capacity(patch.len() + 256);
     for line in patch.split_inclusive('\n') {
         // JavaScript's `trim`, which opencode uses, also takes a byte order mark.
@@ -25,7 +25,7 @@ pub(super) fn with_paths(patch: &str, mut mend: impl FnMut(&str) -> String) -> S
         };
         match HEADERS.iter().find_map(path).filter(|(_, path)| !path.is_empty()) {
             Some((header, path)) => {
-                result.extend([header, " ", &mend(path), &line[line.trim_end_matches(['\r', '\n']).len()..]])
+                result.extend([header, " ", &mend(header, path), &line[line.trim_end_matches(['\r', '\n']).len()..]])
             }
             None => result.push_str(line),
         }
@@ -50,7 +50,7 @@ mod tests {
             ending in "\r?\n",
         ) {
             let patch = |path: &str| format!("*** Begin Patch{ending}{header} {path}{ending}{sign}{header} {name}{ending}*** End Patch");
-            prop_assert_eq!(with_paths(&patch(&name), |path| format!("/top/{path}")), patch(&format!("/top/{name}")));
+            prop_assert_eq!(with_paths(&patch(&name), |_, path| format!("/top/{path}")), patch(&format!("/top/{name}")));
         }
     }
 }

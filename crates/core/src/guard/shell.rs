@@ -1,13 +1,18 @@
 //! Shell commands. The kernel enforces the policy; this gives early refusals for what is plain from
 //! the text, and covers what the back end in use cannot.
 
+use std::path::Path;
+
 use relay_shell::Backend;
 
 use super::{Judge, ToolCall, shared_git};
 use crate::Result;
-use crate::command::{self, How, Start, Touch};
+use crate::command::{self, How, Reading, Start, Touch, Unreadable};
+use crate::edits::effects;
 use crate::policy::Zone;
 use crate::sandbox::launcher;
+use crate::session::activity::Effect;
+use crate::session::{Bound, Session};
 use crate::system::paths;
 
 pub(super) fn judge(judge: &mut Judge, call: &ToolCall) -> Result<()> {
@@ -23,13 +28,16 @@ pub(super) fn judge(judge: &mut Judge, call: &ToolCall) -> Result<()> {
         check(judge, &Touch { path: folder.clone(), how: How::Enter, recursive: false }, backend);
     }
 
-    let variables = judge.bound.map(|bound| bound.variables()).unwrap_or_default();
-    let variable = |name: &str| variables.get(name).cloned().or_else(|| std::env::var(name).ok());
-    let start = Start { cwd: &folder, home: &session.setup.home, variable: &variable };
-    match command::read(call.text("command").unwrap_or_default(), &start) {
+    let text = call.text("command").unwrap_or_default();
+    judge.effect = Effect::Command(Vec::new());
+    match read(session, judge.bound, &folder, text) {
         Ok(reading) => {
             reading.touches.iter().for_each(|touch| check(judge, touch, backend));
             shared_git::judge(judge, &reading.git);
+            judge.effect = match effects::only_reads(text, &reading) {
+                true => Effect::Nothing,
+                false => Effect::Command(effects::written(&reading).collect()),
+            };
         }
         Err(cause) if backend.is_none() => judge.object(format!(
             "With no kernel sandbox a command has to be checked by its text, and {cause}. Correct it, or split it up."
@@ -37,6 +45,18 @@ pub(super) fn judge(judge: &mut Judge, call: &ToolCall) -> Result<()> {
         Err(_) => tracing::debug!("an unreadable command is left to the sandbox"),
     }
     Ok(())
+}
+
+/// Reads a command as the session would run it in `folder`.
+pub(super) fn read(
+    session: &Session,
+    bound: Option<&Bound>,
+    folder: &Path,
+    text: &str,
+) -> std::result::Result<Reading, Unreadable> {
+    let variable =
+        |name: &str| bound.and_then(|bound| bound.variables().remove(name)).or_else(|| std::env::var(name).ok());
+    command::read(text, &Start { cwd: folder, home: &session.setup.home, variable: &variable })
 }
 
 fn check(judge: &mut Judge, Touch { path, how, recursive }: &Touch, backend: Option<Backend>) {

@@ -16,7 +16,8 @@ pub(crate) use relocate::finish_interrupted_moves;
 use crate::config::{BaseBranch, Commands, Config};
 use crate::setup::Setup;
 use crate::system::files;
-use crate::{Error, Result, text};
+use crate::work::overview;
+use crate::{Error, Result, session, text};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Project {
@@ -28,6 +29,7 @@ pub(crate) struct Project {
     pub fetch: bool,
     pub on_switch: Commands,
     pub on_create: Commands,
+    pub allow_merge: bool,
 }
 
 impl Project {
@@ -42,6 +44,7 @@ impl Project {
             fetch: true,
             on_switch: config.worktree.on_switch.clone(),
             on_create: config.worktree.on_create.clone(),
+            allow_merge: config.worktree.allow_merge,
         }
     }
 }
@@ -56,6 +59,7 @@ pub(crate) fn all(config: &Config) -> Result<Vec<Project>> {
             fetch: item.fetch.unwrap_or(plain.fetch),
             on_switch: item.on_switch.clone().unwrap_or(plain.on_switch),
             on_create: item.on_create.clone().unwrap_or(plain.on_create),
+            allow_merge: item.allow_merge.unwrap_or(plain.allow_merge),
             ..plain
         }
     });
@@ -94,11 +98,18 @@ pub struct ProjectSummary {
     pub name: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub description: Option<String>,
+    /// A line for each unfinished worktree.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub worktrees: Vec<String>,
 }
 
 pub fn list_projects() -> Result<Vec<ProjectSummary>> {
     let setup = Setup::fresh()?;
-    Ok(summaries(&setup).collect())
+    let with_worktrees = |project: ProjectSummary| {
+        let worktrees = overview::unfinished(&setup, &project.id, &|worktree| session::may_see(&setup, worktree));
+        ProjectSummary { worktrees, ..project }
+    };
+    Ok(summaries(&setup).map(with_worktrees).collect())
 }
 
 pub(crate) fn summaries(setup: &Setup) -> impl Iterator<Item = ProjectSummary> {
@@ -106,5 +117,6 @@ pub(crate) fn summaries(setup: &Setup) -> impl Iterator<Item = ProjectSummary> {
         id: project.id.clone(),
         name: project.name.clone(),
         description: project.description.clone().filter(|_| setup.config.list.include_description),
+        worktrees: Vec::new(),
     })
 }

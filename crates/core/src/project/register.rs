@@ -60,7 +60,7 @@ pub fn register_project(caller: &Caller, request: &Registration, progress: Progr
         false => adopt(&session, entry, &paths::resolve(&spelt), request.move_into_workspace)?,
     };
     tracing::info!(project = id, "registered");
-    let mut switched = switch::switch_project(caller, &id, progress)
+    let mut switched = switch::switch_project(caller, &id, None, progress)
         .map_err(|error| error.during(format_args!("`{id}` is registered, but the switch to it failed")))?;
     notes.append(&mut switched.notes);
     Ok(Registered { id, name, switched: Switched { notes, ..switched } })

@@ -1,5 +1,6 @@
 //! Sessions: who is calling, and which worktree they are bound to.
 
+pub(crate) mod activity;
 pub(crate) mod binding;
 pub(crate) mod switch;
 pub(crate) mod turn;
@@ -15,7 +16,7 @@ use crate::setup::Setup;
 use crate::system::lock::Lock;
 use crate::system::{files, paths};
 use crate::worktree::Worktree;
-use crate::worktree::hooks::Environment;
+use crate::worktree::hooks::{Environment, WORKTREE_VARIABLE};
 use crate::{Error, ErrorKind, Result};
 
 const LONGEST_ID: usize = 128;
@@ -44,13 +45,68 @@ pub(crate) struct Session {
 pub(crate) struct Bound {
     pub worktree: Worktree,
     pub binding: binding::Binding,
+    /// Why the session may no longer change the worktree, if it may not.
+    pub loss: Option<String>,
 }
 
 impl Bound {
+    fn new(session: &Session, worktree: Worktree, binding: binding::Binding) -> Self {
+        Self { loss: loss(session, &worktree), worktree, binding }
+    }
+
     pub fn variables(&self) -> Environment {
         let mut variables = self.binding.env.clone();
         variables.append(&mut self.worktree.variables());
         variables
+    }
+}
+
+fn loss(session: &Session, worktree: &Worktree) -> Option<String> {
+    let fate = match (&worktree.record.holder, worktree.record.discarded) {
+        (_, Some(_)) => "was discarded",
+        (Some(holder), _) if *holder != session.root => "was taken over by another session",
+        _ => return None,
+    };
+    Some(format!(
+        "The worktree {} {fate}, so this session cannot change it. Call switch_project: with worktree \"{}\" to get it back, or without for another",
+        worktree.label(),
+        worktree.name
+    ))
+}
+
+/// The key of the chat that this process serves, if a chat bridge started it.
+pub(crate) fn chat() -> Option<String> {
+    std::env::var("CC_SESSION_KEY").ok().filter(|key| !key.is_empty())
+}
+
+/// The key names a person, and other agents can read a worktree's record.
+pub(crate) fn chat_mark() -> Option<String> {
+    chat().map(|key| format!("{:x}", <sha2::Sha256 as sha2::Digest>::digest(key)))
+}
+
+/// A terminal session sees every worktree, and a chat its own.
+pub(crate) fn may_see(setup: &Setup, worktree: &Worktree) -> bool {
+    setup.config.worktree.share_between_chats || chat_mark().is_none_or(|mark| worktree.record.chat == Some(mark))
+}
+
+/// The command line gives a person rights that an agent lacks, such as merging. Where no sandbox stops an agent, this does.
+pub(crate) fn require_person() -> Result<()> {
+    match std::env::var_os(WORKTREE_VARIABLE) {
+        Some(_) => {
+            Err(Error::input("this command is for the user, at a terminal. An agent has the plugin's own tools for it"))
+        }
+        None => Ok(()),
+    }
+}
+
+/// Keeps notes for the start of a root session's next turn.
+pub(crate) fn leave_notes(setup: &Setup, session: &str, notes: &[String]) {
+    if !notes.is_empty() {
+        let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
+        _ = files::write(
+            &setup.state(binding::SESSIONS).join(session).join("notes").join(now.to_string()),
+            notes.join("\n"),
+        );
     }
 }
 
@@ -129,7 +185,7 @@ impl Session {
         if binding.is_none() && !turn::is_running(&self.id) {
             binding = binding::revive(&self.setup, &self.root)?;
         }
-        binding.map(|binding| Ok(Bound { worktree: Worktree::at(&binding.workdir)?, binding })).transpose()
+        binding.map(|binding| Ok(Bound::new(self, Worktree::at(&binding.workdir)?, binding))).transpose()
     }
 
     pub fn worktree(&self) -> Result<Option<Worktree>> {
@@ -139,7 +195,9 @@ impl Session {
     /// The binding, with the worktree brought back first if that is needed.
     pub fn ready(&self) -> Result<Option<Bound>> {
         match self.bound()? {
-            Some(bound) if !bound.worktree.is_ready() => turn::enter(self, bound, &|_| {}).map(Some),
+            Some(bound) if bound.loss.is_none() && !bound.worktree.is_ready() => {
+                Ok(Some(turn::enter(self, bound, true, &|_| {})?.0))
+            }
             other => Ok(other),
         }
     }
@@ -161,12 +219,12 @@ impl Session {
         self.setup.state(binding::SESSIONS).join(&self.id).join(name)
     }
 
-    /// Keeps notes for the start of the root session's next turn.
+    /// A file that the root session shares with its subagents.
+    pub fn family_file(&self, name: &str) -> PathBuf {
+        self.setup.state(binding::SESSIONS).join(&self.root).join(name)
+    }
+
     pub fn leave_notes(&self, notes: &[String]) {
-        let folder = self.setup.state(binding::SESSIONS).join(&self.root).join("notes");
-        if !notes.is_empty() {
-            let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
-            _ = files::write(&folder.join(now.to_string()), notes.join("\n"));
-        }
+        leave_notes(&self.setup, &self.root, notes);
     }
 }

@@ -6,9 +6,12 @@ use serde::Serialize;
 
 use super::binding::{self, Binding};
 use super::{Caller, Session, turn};
+use crate::project::{self, Project};
 use crate::setup::Setup;
-use crate::worktree::Worktree;
-use crate::{ErrorKind, Progress, Result, project};
+use crate::system::files;
+use crate::system::lock::Lock;
+use crate::worktree::{Locked, Worktree, name};
+use crate::{Error, ErrorKind, Progress, Result};
 
 #[derive(Debug, Serialize)]
 pub struct Switched {
@@ -29,7 +32,8 @@ pub struct Left {
     pub note: String,
 }
 
-pub fn switch_project(caller: &Caller, project_id: &str, progress: Progress) -> Result<Switched> {
+/// `name` chooses a worktree. Without it the session gets its own, or the named one that it last had in the project.
+pub fn switch_project(caller: &Caller, project_id: &str, name: Option<&str>, progress: Progress) -> Result<Switched> {
     let mut session = Session::for_project_tool(caller, "switch projects")?;
     session.require_no_subagents()?;
     project::finish_interrupted_moves(&session.setup)?;
@@ -39,14 +43,24 @@ pub fn switch_project(caller: &Caller, project_id: &str, progress: Progress) -> 
     let setup = &*session.setup;
     let project = project::find(setup, project_id)?;
     let previous = previous_worktree(&session)?;
-    let worktree = match &previous {
-        Some(previous) if previous.project_id == project.id => previous.clone(),
-        _ => Worktree::named(setup, &project.id, &session.id)?,
+    let name = name.filter(|name| !name.trim().is_empty());
+    let worktree = match name {
+        Some(name) => name::resolve(setup, project, name)?,
+        None => unnamed(&session, project, previous.as_ref())?,
     };
 
-    let in_use = worktree.mark_in_use(setup)?;
     let mut locked = worktree.lock(setup, progress)?;
-    locked.enter()?;
+    check_right_to(&session, &locked)?;
+    let in_use = locked.mark_in_use(setup)?;
+    locked.record.discarded = None;
+    if !locked.enter()? && name.is_none() && locked.name != session.id {
+        let note = format!("Back in the worktree {}, which this session last had here.", locked.name);
+        locked.notes.push(note);
+    }
+    take(&session, &mut locked)?;
+    if locked.name != session.id {
+        files::write_if_changed(&last_name_file(&session, project), &locked.name)?;
+    }
     let (env, failures) = locked.on_switch_environment()?;
     let binding = Binding {
         version: 0,
@@ -67,6 +81,73 @@ pub fn switch_project(caller: &Caller, project_id: &str, progress: Progress) -> 
     tracing::info!(session = session.id, project = project.id, "switched");
     let Binding { project_id, project_name, workdir, worktree_branch: branch, .. } = binding;
     Ok(Switched { workdir, project_id, project_name, branch, notes })
+}
+
+fn last_name_file(session: &Session, project: &Project) -> PathBuf {
+    session.own_file("last-worktree").join(&project.id)
+}
+
+/// The worktree for a switch that names none. One that was discarded or taken over is left alone.
+fn unnamed(session: &Session, project: &Project, previous: Option<&Worktree>) -> Result<Worktree> {
+    let named = |name: &str| Worktree::named(&session.setup, &project.id, name);
+    let is_open = |worktree: &Worktree| super::loss(session, worktree).is_none();
+    let exists = |worktree: &Worktree| worktree.is_recorded() || worktree.workdir.exists();
+    let last = std::fs::read_to_string(last_name_file(session, project)).ok().and_then(|name| named(&name).ok());
+    let previous = previous.filter(|previous| previous.project_id == project.id).cloned();
+    let mut known = [Some(named(&session.id)?), previous, last].into_iter().flatten();
+    if let Some(worktree) = known.find(|worktree| exists(worktree) && is_open(worktree)) {
+        return Ok(worktree);
+    }
+    let mut number = 1;
+    loop {
+        let worktree = named(&if number == 1 { session.id.clone() } else { format!("{}-{number}", session.id) })?;
+        if is_open(&worktree) {
+            return Ok(worktree);
+        }
+        number += 1;
+    }
+}
+
+fn check_right_to(session: &Session, worktree: &Worktree) -> Result<()> {
+    let is_holder = worktree.record.holder.as_ref().map_or(worktree.name == session.id, |holder| *holder == session.id);
+    if is_holder || !worktree.is_recorded() && !worktree.workdir.exists() {
+        return Ok(());
+    }
+    if !super::may_see(&session.setup, worktree) {
+        return Err(Error::input(format!(
+            "the name `{}` is taken, by work that is not this chat's. Choose another",
+            worktree.name
+        )));
+    }
+    if worktree.record.holder.is_some() && Lock::is_held(&worktree.use_lock(&session.setup)) {
+        let message = format!("another session's turn is running in {}. Try again when it has ended", worktree.label());
+        return Err(Error::new(ErrorKind::Busy, message));
+    }
+    Ok(())
+}
+
+/// Makes the session the worktree's holder. A former one that is still bound to it is told.
+pub(super) fn take(session: &Session, worktree: &mut Locked) -> Result<()> {
+    // The predecessor recorded no holder, and named each worktree after its session.
+    let former = worktree.record.holder.replace(session.root.clone()).unwrap_or_else(|| worktree.name.clone());
+    worktree.record.chat = worktree
+        .record
+        .chat
+        .take()
+        .filter(|_| former == session.root || super::chat().is_none())
+        .or_else(super::chat_mark);
+    worktree.save()?;
+    let is_bound_here = || {
+        binding::read(&session.setup, &former).ok().flatten().is_some_and(|binding| binding.workdir == worktree.workdir)
+    };
+    if former != session.root && is_bound_here() {
+        super::leave_notes(
+            &session.setup,
+            &former,
+            &[format!("Another session has taken over the worktree {}.", worktree.label())],
+        );
+    }
+    Ok(())
 }
 
 /// A damaged binding is about to be replaced, so it counts as none.

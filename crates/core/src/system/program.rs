@@ -96,6 +96,11 @@ impl<'a> Program<'a> {
         Self { limit, detached: true, ..self }
     }
 
+    /// For what must not stop half-way: it outlives the host, and has all the time that it needs.
+    pub fn patient(self) -> Self {
+        Self { limit: Duration::from_secs(3600), ..self }
+    }
+
     /// Interleaves stderr with stdout, and reports the newest line about once a second.
     pub fn watched(self, on_line: &'a dyn Fn(&str)) -> Self {
         Self { merged: true, on_line: Some(on_line), ..self }
@@ -108,9 +113,7 @@ impl<'a> Program<'a> {
     /// An error means that the program could not be started.
     pub fn run(self) -> Result<Output> {
         let name = &self.name;
-        let path = which::which(name).map_err(|_| {
-            Error::new(ErrorKind::System, format!("`{}` was not found. Install it, or add it to PATH", name.display()))
-        })?;
+        let path = self.find()?;
         let ticket = self.confinement.map(|confinement| confinement.ticket_for(&path)).transpose()?;
         let mut command = Command::new(self.confinement.map_or(path.as_path(), Confinement::launcher));
         command.envs(self.confinement.into_iter().flat_map(|confinement| &confinement.variables).cloned());
@@ -134,6 +137,30 @@ impl<'a> Program<'a> {
         let ok = output.as_ref().is_ok_and(Output::succeeded);
         tracing::debug!(program = %name.display(), args = %args.display(), ok, ms = started.elapsed().as_millis(), "ran");
         output
+    }
+
+    /// For a terminal: hands over each line of stdout as it comes, with no time limit, and Ctrl-C reaches the program.
+    pub fn follow(self, on_line: &mut dyn FnMut(&str)) -> Result<Output> {
+        let (path, folder) = (self.find()?, self.folder.clone().unwrap_or_else(|| ".".into()));
+        let mut run = || {
+            let (stderr, mut command) = (scratch_file()?, Command::new(&path));
+            command.args(&self.args).current_dir(&folder).env("PWD", &folder);
+            let mut child =
+                command.stdin(file_holding(&self.input)?).stdout(Stdio::piped()).stderr(stderr.try_clone()?).spawn()?;
+            for line in
+                child.stdout.take().into_iter().flat_map(|stdout| io::BufRead::split(io::BufReader::new(stdout), b'\n'))
+            {
+                on_line(&String::from_utf8_lossy(&line?));
+            }
+            let status = Some(child.wait()?);
+            Ok(Output { stdout: Vec::new(), stderr: end_of(&stderr, MOST_ERRORS)?, status, limit: self.limit })
+        };
+        run().at(&path)
+    }
+
+    fn find(&self) -> Result<PathBuf> {
+        let missing = format!("`{}` was not found. Install it, or add it to PATH", self.name.display());
+        which::which(&self.name).map_err(|_| Error::new(ErrorKind::System, missing))
     }
 
     /// Runs a program that has to succeed.

@@ -12,7 +12,7 @@ use crate::system::program::Program;
 use crate::{Error, Result, command, text};
 
 const ON_SWITCH_LIMIT: Duration = Duration::from_secs(30);
-const WORKTREE_VARIABLE: &str = "OPENCODE_RELAY_WORKTREE";
+pub(crate) const WORKTREE_VARIABLE: &str = "OPENCODE_RELAY_WORKTREE";
 /// Linux starts no program with a longer variable, so one would break every command.
 const LONGEST_VARIABLE: usize = 128 * 1024 - 1;
 

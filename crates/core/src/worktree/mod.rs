@@ -19,6 +19,7 @@ mod git_dir;
 pub(crate) mod hooks;
 pub(crate) mod include;
 pub(crate) mod mirror;
+pub(crate) mod name;
 pub(crate) mod ports;
 mod publish;
 mod push;
@@ -73,6 +74,14 @@ pub(crate) struct Record {
     pub submodules: Vec<submodules::Submodule>,
     /// Bare repositories on this machine that the main copy has as remotes.
     pub remotes_on_disk: Vec<PathBuf>,
+    /// The one session that may write to it.
+    pub holder: Option<String>,
+    /// A hash of the key of the chat that it belongs to.
+    pub chat: Option<String>,
+    /// When it was discarded.
+    pub discarded: Option<u64>,
+    /// Whether it was last put away with files that no commit has.
+    pub has_saved_files: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -175,6 +184,15 @@ impl Worktree {
 
     pub fn main_repository(&self) -> Result<Repository> {
         open_main_copy(&self.project_id, &self.record.main_copy)
+    }
+
+    pub fn head(&self) -> Option<String> {
+        Some(self.repository().ok()?.refname_to_id("HEAD").ok()?.to_string())
+    }
+
+    /// `project/name`.
+    pub fn label(&self) -> String {
+        format!("{}/{}", self.project_id, self.name)
     }
 
     /// The branch that is checked out, or the plugin's while HEAD is detached.

@@ -77,6 +77,8 @@ impl Locked<'_> {
         if !shelf.exists() {
             files::remove(&self.returning_file())?;
             write_recipes(&self.recipes_file(), survey.reproducible.iter().map(|file| (&file.path, &file.recipe)))?;
+            self.record.has_saved_files = survey.has_work();
+            self.save()?;
             self.lock_against_pruning()?;
             files::rename(&self.workdir, &shelf)?;
             _ = fs::remove_dir(files::parent(&self.workdir));

@@ -1,0 +1,49 @@
+//! The `opencode-relay` command. It parses arguments, calls the core and prints.
+
+mod screen;
+mod watch;
+mod worktrees;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use screen::Screen;
+
+/// Look after the worktrees of opencode-relay-plugin from a terminal.
+///
+/// Exit status: 0 done, 1 not done or a problem found, 2 an error.
+#[derive(Parser)]
+#[command(name = "opencode-relay", version)]
+struct Cli {
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    #[command(flatten)]
+    Worktrees(worktrees::Command),
+    /// Audit any opencode for edits of watched files that it has not read since they changed
+    Watch(watch::Watch),
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let screen = Screen::new(cli.json);
+    let outcome = match cli.command {
+        Command::Worktrees(command) => worktrees::run(command, &screen),
+        Command::Watch(command) => watch::run(command, &screen),
+    };
+    match outcome {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::FAILURE,
+        Err(error) => {
+            screen.error(&error.to_string());
+            ExitCode::from(2)
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! `opencode-relay watch`.
+
+use std::io::{IsTerminal, Write};
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+use relay_core::Result;
+use relay_core::audit::{Audit, AuditStatus, Difference, Event, Violation};
+use serde_json::json;
+
+use crate::screen::{DIM, PLAIN, RED, Screen, YELLOW};
+
+#[derive(Args)]
+pub struct Watch {
+    /// The audit's settings; its state is kept in .action_guard beside this file
+    #[arg(long, global = true, value_name = "FILE", default_value = "guard_config.json")]
+    config: PathBuf,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Create the state and, if there is no config, one that watches a sample file
+    Init,
+    /// Record the watched files' hashes as the baseline
+    Scan,
+    /// Show the session, and which watched files differ from the baseline
+    Status,
+    /// Run opencode with a prompt, and fail if it edits a changed watched file before reading it
+    Run {
+        #[arg(required = true)]
+        prompt: Vec<String>,
+    },
+    /// The same, prompt after prompt, until `exit` or the end of input
+    Repl,
+    /// Forget the opencode session, which run and repl otherwise continue
+    ResetSession,
+}
+
+pub fn run(Watch { config, command }: Watch, screen: &Screen) -> Result<bool> {
+    let audit = if matches!(command, Command::Init) { Audit::init(&config) } else { Audit::open(&config) }?;
+    match command {
+        Command::Init => screen.result(&audit.status()?, |status| {
+            screen.line(&format!("Ready, with {}.", audit.config_file().display()));
+            show_status(status, screen);
+        }),
+        Command::Scan => {
+            let count = audit.scan()?;
+            screen.result(&json!({ "watched": count }), |_| {
+                screen.line(&format!("Baseline recorded. Watched files: {count}."))
+            });
+        }
+        Command::Status => screen.result(&audit.status()?, |status| show_status(status, screen)),
+        Command::ResetSession => {
+            audit.reset_session()?;
+            screen.result(&json!({ "session_id": null }), |_| screen.line("The next run starts a new session."));
+        }
+        Command::Run { prompt } => return run_prompt(&audit, &prompt.join(" "), screen),
+        Command::Repl => return repl(&audit, screen),
+    }
+    Ok(true)
+}
+
+fn show_status(status: &AuditStatus, screen: &Screen) {
+    screen.line(&format!("Session: {}", status.session_id.as_deref().unwrap_or("none")));
+    let verdict = match (status.has_baseline, status.differences.len()) {
+        (false, _) => "There is no baseline yet; `opencode-relay watch scan` records one.".into(),
+        (_, 0) => "None differs from the baseline.".into(),
+        (_, count) => format!("Differing from the baseline: {count}."),
+    };
+    screen.line(&format!("Watched files: {}. {verdict}", status.watched));
+    for (file, difference) in &status.differences {
+        let word = match difference {
+            Difference::Changed => "  changed  ",
+            Difference::New => "  new      ",
+            Difference::Deleted => "  deleted  ",
+        };
+        screen.styled(&[(YELLOW, word), (PLAIN, file)]);
+    }
+}
+
+fn run_prompt(audit: &Audit, prompt: &str, screen: &Screen) -> Result<bool> {
+    let (trace, file) = audit.run(prompt, &mut |event| match event {
+        _ if screen.is_json => {}
+        Event::Text(text) => screen.line(text),
+        Event::Violation(Violation { file, step, tool }) => {
+            let text = format!(": {file} had changed, and `{tool}` edited it at step {step} before it was read.");
+            screen.styled(&[(RED, "ACTION GUARD ERROR"), (PLAIN, &text)]);
+        }
+    })?;
+    screen.result(&trace, |trace| {
+        trace.failure.iter().for_each(|failure| screen.error(&format!("opencode failed: {failure}")));
+        screen.styled(&[(DIM, &format!("Trace: {}", file.display()))]);
+    });
+    Ok(trace.violations.is_empty() && trace.failure.is_none())
+}
+
+fn repl(audit: &Audit, screen: &Screen) -> Result<bool> {
+    let (mut all_passed, mut lines) = (true, std::io::stdin().lines());
+    loop {
+        if std::io::stdin().is_terminal() {
+            _ = write!(std::io::stderr(), "> ");
+        }
+        match lines.next().and_then(|line| line.ok()).as_deref().map(str::trim) {
+            None | Some("exit" | "quit") => return Ok(all_passed),
+            Some("") => {}
+            Some(prompt) => all_passed &= run_prompt(audit, prompt, screen)?,
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! Which files checkpoints cover: all that git tracks or could add, in the worktree and its submodules.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bstr::{BString, ByteSlice};
+use git2::Repository;
+
+use super::snapshot::{self, File, Snapshot, Version, fingerprint};
+use crate::Result;
+use crate::git::{self, Git, checkout, index, tree};
+use crate::policy::Policy;
+use crate::sandbox::Confinement;
+use crate::setup::Setup;
+use crate::system::os::Stat;
+use crate::system::paths;
+use crate::worktree::Worktree;
+
+/// Opens what it needs on first use: most scans find no new name to ask about.
+pub(super) struct Coverage<'a> {
+    setup: &'a Setup,
+    worktree: &'a Worktree,
+    repositories: Vec<Part>,
+    policy: Option<(Policy<'a>, PathBuf)>,
+}
+
+/// The worktree itself, or a submodule.
+struct Part {
+    git_dir: PathBuf,
+    /// Its folder with a final slash; empty at the top.
+    prefix: BString,
+    repository: Option<Repository>,
+    tracked: Option<Vec<BString>>,
+}
+
+impl<'a> Coverage<'a> {
+    pub fn new(setup: &'a Setup, worktree: &'a Worktree) -> Self {
+        let part = |(git_dir, folder): (PathBuf, PathBuf)| {
+            let prefix = snapshot::join(&paths::to_bytes(&folder), b"");
+            Part { git_dir, prefix, repository: None, tracked: None }
+        };
+        let repositories =
+            worktree.repositories().into_iter().filter(|(git_dir, _)| git_dir.exists()).map(part).collect();
+        let hides = !setup.config.guard.deny_paths.is_empty();
+        let policy =
+            hides.then(|| (Policy::new(setup, &setup.home, Some(worktree)), paths::resolve(&worktree.workdir)));
+        Self { setup, worktree, repositories, policy }
+    }
+
+    /// Fingerprints of the exclude files, and of the indexes.
+    pub fn rules(&self) -> (u64, u64) {
+        let print = |file: PathBuf| file.metadata().map_or(0, |file| fingerprint(&Stat::from(&file)));
+        let users = self.setup.folder_from("XDG_CONFIG_HOME", ".config").join("git/ignore");
+        let excludes = [self.worktree.common_dir().join("info/exclude"), users, self.setup.config_file.clone()];
+        let indexes = self.repositories.iter().map(|part| print(part.git_dir.join("index")));
+        (excludes.into_iter().map(print).fold(0, u64::wrapping_add), indexes.fold(0, u64::wrapping_add))
+    }
+
+    /// A hidden file is left out, as a copy of it could be read.
+    pub fn is_hidden(&self, path: &[u8]) -> bool {
+        self.policy.as_ref().is_some_and(|(policy, root)| policy.is_denied(&root.join(paths::from_bytes(path))))
+    }
+
+    pub fn covers(&mut self, path: &[u8], is_folder: bool) -> Result<bool> {
+        Ok(!self.is_hidden(path) && (!self.is_ignored(path)? || self.is_tracked(path, is_folder)?))
+    }
+
+    /// The same answer, more cheaply for a path that is likely to be tracked.
+    pub fn still_covers(&mut self, path: &[u8], is_folder: bool) -> Result<bool> {
+        Ok(!self.is_hidden(path) && (self.is_tracked(path, is_folder)? || !self.is_ignored(path)?))
+    }
+
+    fn part_of(&self, path: &[u8]) -> usize {
+        self.repositories.iter().rposition(|part| path.starts_with(&part.prefix)).unwrap_or(0)
+    }
+
+    fn is_ignored(&mut self, path: &[u8]) -> Result<bool> {
+        let index = self.part_of(path);
+        let Some(part) = self.repositories.get_mut(index) else { return Ok(false) };
+        let repository = match &mut part.repository {
+            Some(repository) => repository,
+            empty => {
+                let mut repository = git::open_git_dir(&part.git_dir)?;
+                repository.set_workdir(&self.worktree.workdir.join(paths::from_bytes(&part.prefix)), false)?;
+                empty.insert(repository)
+            }
+        };
+        Ok(repository.is_path_ignored(paths::from_bytes(&path[part.prefix.len()..])).unwrap_or(false))
+    }
+
+    pub fn is_tracked(&mut self, path: &[u8], is_folder: bool) -> Result<bool> {
+        let index = self.part_of(path);
+        if self.repositories.get(index).is_some_and(|part| part.tracked.is_none()) {
+            let staged = self.staged(&self.repositories[index])?;
+            self.repositories[index].tracked = Some(staged.into_iter().map(|staged| staged.entry.path).collect());
+        }
+        let Some(Part { prefix, tracked: Some(tracked), .. }) = self.repositories.get(index) else { return Ok(false) };
+        let name = &path[prefix.len()..];
+        let first_from = |start: &[u8]| tracked.get(tracked.partition_point(|tracked| tracked.as_bytes() < start));
+        let inside = [name, b"/"].concat();
+        Ok(first_from(name).is_some_and(|found| found == name)
+            || is_folder && first_from(&inside).is_some_and(|found| found.starts_with(&inside)))
+    }
+
+    fn staged(&self, part: &Part) -> Result<Vec<index::Staged>> {
+        let confinement = Confinement::of_worktree(self.setup, self.worktree, &[])?;
+        let git = Git::on_git_dir(&part.git_dir, confinement.as_ref());
+        index::read(&git, &git.open()?)
+    }
+
+    /// What a first scan starts from: the tracked names, and for files that are still as our own
+    /// checkout wrote them, their ids, so that they need not be read.
+    pub fn seed(&self) -> Result<Snapshot> {
+        let mut seed = Snapshot::default();
+        seed.folders.insert("".into(), Arc::default());
+        for part in &self.repositories {
+            let known = match as_checked_out(&part.git_dir) {
+                Some(known) => known,
+                None => self.staged(part)?.into_iter().map(|staged| (staged.entry, 0)).collect(),
+            };
+            for (entry, fingerprint) in known.into_iter().filter(|(entry, _)| entry.mode != tree::GITLINK) {
+                let path = [part.prefix.as_bytes(), &entry.path].concat();
+                if !self.is_hidden(&path) {
+                    let (folder, name) = snapshot::split(&path);
+                    let version = Version::new(entry.mode, entry.id.as_bytes());
+                    add_folder(&mut seed, folder).files.push(File {
+                        name: name.into(),
+                        fingerprint,
+                        version,
+                        before_users_change: None,
+                    });
+                }
+            }
+        }
+        for folder in seed.folders.values_mut().map(Arc::make_mut) {
+            folder.files.sort_by(|a, b| a.name.cmp(&b.name));
+            folder.folders.sort();
+        }
+        Ok(seed)
+    }
+}
+
+fn as_checked_out(git_dir: &Path) -> Option<Vec<(tree::Entry, u64)>> {
+    let file = Some(git_dir.join(checkout::AS_CHECKED_OUT)).filter(|file| file.exists())?;
+    let index = git2::Index::open_ext(&file, git::open_git_dir(git_dir).ok()?.object_format()).ok()?;
+    let known = index.iter().map(|entry| {
+        let time = |time: git2::IndexTime| (time.seconds().into(), time.nanoseconds());
+        let stat = Stat {
+            changed: time(entry.ctime),
+            modified: time(entry.mtime),
+            inode: entry.ino.into(),
+            size: entry.file_size.into(),
+            ..Stat::default()
+        };
+        (tree::Entry { path: entry.path.into(), id: entry.id, mode: entry.mode }, fingerprint(&stat))
+    });
+    Some(known.collect())
+}
+
+fn add_folder<'a>(seed: &'a mut Snapshot, path: &bstr::BStr) -> &'a mut snapshot::Folder {
+    let (mut missing, mut rest) = (Vec::new(), path);
+    while !seed.folders.contains_key(rest) {
+        missing.push(rest);
+        rest = snapshot::split(rest).0;
+    }
+    for folder in missing.into_iter().rev() {
+        let (parent, name) = snapshot::split(folder);
+        seed.folders.get_mut(parent).into_iter().for_each(|parent| Arc::make_mut(parent).folders.push(name.into()));
+        seed.folders.insert(folder.into(), Arc::default());
+    }
+    Arc::make_mut(seed.folders.entry(path.into()).or_default())
+}

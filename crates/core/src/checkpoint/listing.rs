@@ -1,0 +1,59 @@
+//! Looks at one folder. While nothing in it has changed, that costs a `stat` for each file and no listing.
+
+use std::path::Path;
+
+use bstr::BString;
+
+use super::snapshot::{Folder, fingerprint};
+use crate::system::os::Stat;
+use crate::system::{files, paths};
+
+pub(super) struct Listing {
+    pub stat: Stat,
+    /// Sorted, and without `.git`.
+    pub entries: Vec<(BString, Stat)>,
+}
+
+/// `None` if it is no folder, or cannot be read.
+pub(super) fn list(folder: &Path) -> Option<Listing> {
+    let stat = Stat::from(&folder.symlink_metadata().ok().filter(|found| found.is_dir())?);
+    let entry = |entry: std::fs::DirEntry| {
+        let name = Some(entry.file_name()).filter(|name| name != ".git")?;
+        Some((paths::to_bytes(name.as_ref()).into_owned().into(), Stat::from(&entry.metadata().ok()?)))
+    };
+    let mut entries: Vec<(BString, Stat)> =
+        files::optional(std::fs::read_dir(folder)).ok()??.flatten().filter_map(entry).collect();
+    entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+    Some(Listing { stat, entries })
+}
+
+/// Asks by name within the open folder, which spares the kernel a walk down the whole path.
+#[cfg(unix)]
+pub(super) fn is_unchanged(path: &Path, known: &Folder) -> bool {
+    use rustix::fs::{AtFlags, Mode, OFlags};
+
+    #[allow(clippy::unnecessary_cast, reason = "the fields' types differ between systems")]
+    let print = |found: rustix::fs::Stat| {
+        fingerprint(&Stat {
+            changed: (found.st_ctime as i64, found.st_ctime_nsec as u32),
+            modified: (found.st_mtime as i64, found.st_mtime_nsec as u32),
+            inode: found.st_ino as u64,
+            size: found.st_size as u64,
+            ..Stat::default()
+        })
+    };
+    let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    let Ok(folder) = rustix::fs::open(path, flags, Mode::empty()) else { return false };
+    rustix::fs::fstat(&folder).map(print) == Ok(known.fingerprint)
+        && known.files.iter().all(|file| {
+            rustix::fs::statat(&folder, file.name.as_slice(), AtFlags::SYMLINK_NOFOLLOW).map(print)
+                == Ok(file.fingerprint)
+        })
+}
+
+#[cfg(not(unix))]
+pub(super) fn is_unchanged(path: &Path, known: &Folder) -> bool {
+    let print = |path: &Path| path.symlink_metadata().ok().map(|found| fingerprint(&Stat::from(&found)));
+    print(path) == Some(known.fingerprint)
+        && known.files.iter().all(|file| print(&path.join(paths::from_bytes(&file.name))) == Some(file.fingerprint))
+}

@@ -1,0 +1,280 @@
+//! Finds what has changed in a worktree since a snapshot, and makes the next one.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use bstr::BString;
+use serde::{Deserialize, Serialize};
+
+use super::contents::Contents;
+use super::coverage::Coverage;
+use super::listing::{self, Listing};
+use super::snapshot::{File, Folder, Snapshot, Version, fingerprint, join, split};
+use crate::setup::Setup;
+use crate::system::os::Stat;
+use crate::system::stamp::is_too_fresh;
+use crate::system::{parallel, paths};
+use crate::worktree::Worktree;
+use crate::{Error, ErrorKind, Result};
+
+/// With more changed files than this it pays to ask git whether it has their bytes already.
+const MANY_FILES: usize = 100;
+/// About this many files make a share of work that is worth a thread.
+const FILES_PER_BATCH: usize = 400;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Change {
+    pub path: BString,
+    pub before: Option<Version>,
+    pub after: Option<Version>,
+}
+
+impl Change {
+    /// Whether it concerns no file, only a folder.
+    pub fn is_folder(&self) -> bool {
+        self.before.iter().chain(&self.after).all(|version| version.is_folder())
+    }
+}
+
+pub(crate) struct Scan {
+    pub snapshot: Snapshot,
+    /// Each with the time at which it happened, as far as the file system tells.
+    pub changes: Vec<(Change, (i64, u32))>,
+    /// Whether the snapshot differs from the one given, if only in fingerprints.
+    pub is_news: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Copies {
+    Keep,
+    None,
+}
+
+/// Which folders a pass lists although nothing in them has changed.
+#[derive(Clone, Copy, PartialEq)]
+enum Recheck {
+    Nothing,
+    /// An ignored file may have been added by force.
+    Ignored,
+    /// The ignore rules have changed.
+    Everything,
+}
+
+struct Scanner<'a> {
+    root: &'a Path,
+    coverage: Coverage<'a>,
+    now: SystemTime,
+    scan: Scan,
+    /// Files to read: the path, its `stat`, what it was, and whether a difference counts as a change.
+    unread: Vec<(BString, Stat, Option<Version>, bool)>,
+}
+
+/// With no `earlier` snapshot there are no changes, only a first one.
+pub(crate) fn scan(
+    setup: &Setup,
+    worktree: &Worktree,
+    earlier: Option<&Snapshot>,
+    contents: &Contents,
+    copies: Copies,
+) -> Result<Scan> {
+    if !worktree.workdir.is_dir() {
+        return Err(Error::new(
+            ErrorKind::State,
+            format!("{} is gone. Call switch_project to get it back", worktree.workdir.display()),
+        ));
+    }
+    let coverage = Coverage::new(setup, worktree);
+    let (exclude_files, indexes) = coverage.rules();
+    let mut snapshot = earlier.map_or_else(|| coverage.seed(), |earlier| Ok(earlier.clone()))?;
+    let recheck = match earlier {
+        Some(earlier) if earlier.exclude_files != exclude_files => Recheck::Everything,
+        Some(earlier) if earlier.indexes != indexes => Recheck::Ignored,
+        _ => Recheck::Nothing,
+    };
+    (snapshot.exclude_files, snapshot.indexes) = (exclude_files, indexes);
+    let scan = Scan { snapshot, changes: Vec::new(), is_news: false };
+    let mut scanner = Scanner { root: &worktree.workdir, coverage, now: SystemTime::now(), scan, unread: Vec::new() };
+    scanner.pass(recheck, contents, copies)?;
+    if earlier.is_none() {
+        scanner.scan.changes.clear();
+    } else if scanner.scan.changes.iter().any(|(change, _)| split(&change.path).1 == b".gitignore") {
+        scanner.pass(Recheck::Everything, contents, copies)?;
+    }
+    scanner.scan.changes = merged(scanner.scan.changes);
+    Ok(scanner.scan)
+}
+
+/// One change for each path, in order. A file that became a folder was noted twice.
+fn merged(mut changes: Vec<(Change, (i64, u32))>) -> Vec<(Change, (i64, u32))> {
+    changes.sort_by(|a, b| a.0.path.cmp(&b.0.path));
+    changes.dedup_by(|(later, _), (first, _)| {
+        let is_same = later.path == first.path;
+        if is_same {
+            first.after = later.after;
+        }
+        is_same
+    });
+    changes.retain(|(change, _)| change.before != change.after);
+    changes
+}
+
+impl Scanner<'_> {
+    fn pass(&mut self, recheck: Recheck, contents: &Contents, copies: Copies) -> Result<()> {
+        let known: Vec<_> = self.scan.snapshot.folders.iter().collect();
+        let files: usize = known.iter().map(|(_, folder)| folder.files.len() + 2).sum();
+        let root = self.root;
+        let look = |(): &mut (), (path, folder): &(&BString, &Arc<Folder>)| {
+            let full = root.join(paths::from_bytes(path));
+            let is_due = recheck == Recheck::Everything || recheck == Recheck::Ignored && !folder.ignored.is_empty();
+            let listing = (is_due || !listing::is_unchanged(&full, folder)).then(|| listing::list(&full)).flatten();
+            Ok(listing.map(|listing| ((*path).clone(), listing)))
+        };
+        let listings = parallel::map(&known, (known.len() * FILES_PER_BATCH / files.max(1)).max(1), || Ok(()), look)?;
+        for (path, listing) in listings.into_iter().flatten() {
+            // Parents come first, so one that is gone has taken this folder along.
+            if self.scan.snapshot.folders.contains_key(&path) {
+                let mut pending = vec![(path, listing, true)];
+                while let Some((path, listing, counts)) = pending.pop() {
+                    pending.extend(self.compare(path, listing, recheck, counts)?);
+                }
+            }
+        }
+        self.read_files(contents, copies)
+    }
+
+    /// Brings one folder up to date, and returns the new folders in it. What was merely ignored until
+    /// now does not count as a change: undo would delete it.
+    fn compare(
+        &mut self,
+        path: BString,
+        listing: Listing,
+        recheck: Recheck,
+        counts: bool,
+    ) -> Result<Vec<(BString, Listing, bool)>> {
+        self.scan.is_news = true;
+        let old = self.scan.snapshot.folders.remove(&path);
+        let (time, mode) = (listing.stat.changed, listing.stat.mode);
+        let before = old.as_ref().map(|old| Version::new(old.mode, &[]));
+        let old = old.unwrap_or_default();
+        let mut new = Folder { fingerprint: self.fingerprint(&listing.stat), mode, ..Folder::default() };
+
+        let remains = |name: &BString, is_folder| {
+            let found = listing.entries.binary_search_by(|(found, _)| found.cmp(name)).ok();
+            found
+                .map(|index| Version::new(listing.entries[index].1.mode, &[]))
+                .is_some_and(|now| if is_folder { now.is_folder() } else { now.is_file() || now.is_link() })
+        };
+        for file in old.files.iter().filter(|file| !remains(&file.name, false)) {
+            self.note(join(&path, &file.name), Some(file.version), None, time);
+        }
+        for name in old.folders.iter().filter(|name| !remains(name, true)) {
+            self.drop_folder(join(&path, name), Some(time));
+        }
+        if counts && !path.is_empty() {
+            self.note(path.clone(), before, Some(Version::new(mode, &[])), time);
+        }
+
+        let mut found_folders = Vec::new();
+        for (name, stat) in listing.entries {
+            let kind = Version::new(stat.mode, &[]);
+            let known_file = old.position(&name).map(|index| &old.files[index]).filter(|_| !kind.is_folder());
+            if let Some(file) =
+                known_file.filter(|file| file.fingerprint == fingerprint(&stat) && recheck != Recheck::Everything)
+            {
+                new.files.push(File { version: Version { mode: stat.mode, ..file.version }, ..file.clone() });
+                continue;
+            }
+            let inner = join(&path, &name);
+            let is_known = known_file.is_some() || kind.is_folder() && old.folders.binary_search(&name).is_ok();
+            let was_ignored = old.ignored.binary_search(&name).is_ok();
+            let is_covered = match (is_known, was_ignored, recheck) {
+                _ if !kind.is_folder() && !kind.is_file() && !kind.is_link() => continue,
+                (true, _, Recheck::Everything) => self.coverage.still_covers(&inner, kind.is_folder())?,
+                (true, ..) => true,
+                (_, true, Recheck::Nothing) => false,
+                (_, true, Recheck::Ignored) => {
+                    self.coverage.is_tracked(&inner, kind.is_folder())? && !self.coverage.is_hidden(&inner)
+                }
+                _ => self.coverage.covers(&inner, kind.is_folder())?,
+            };
+            if !is_covered {
+                self.drop_folder(inner, None);
+                new.ignored.push(name);
+            } else if kind.is_folder() {
+                let listing = (!is_known).then(|| listing::list(&self.root.join(paths::from_bytes(&inner)))).flatten();
+                new.folders.extend((is_known || listing.is_some()).then_some(name));
+                found_folders.extend(listing.map(|listing| (inner, listing, counts && !was_ignored)));
+            } else {
+                let blank = || File { name, fingerprint: 0, version: kind, before_users_change: None };
+                new.files.push(known_file.cloned().unwrap_or_else(blank));
+                if known_file.is_none_or(|file| file.fingerprint != fingerprint(&stat)) {
+                    self.unread.push((inner, stat, known_file.map(|file| file.version), counts && !was_ignored));
+                }
+            }
+        }
+        self.scan.snapshot.folders.insert(path, Arc::new(new));
+        Ok(found_folders)
+    }
+
+    /// With no time of deletion, the folder has only stopped being covered.
+    fn drop_folder(&mut self, path: BString, deleted: Option<(i64, u32)>) {
+        let mut pending = vec![path];
+        while let Some(path) = pending.pop() {
+            let Some(folder) = self.scan.snapshot.folders.remove(&path) else { continue };
+            pending.extend(folder.folders.iter().map(|name| join(&path, name)));
+            if let Some(time) = deleted {
+                folder.files.iter().for_each(|file| self.note(join(&path, &file.name), Some(file.version), None, time));
+                self.note(path, Some(Version::new(folder.mode, &[])), None, time);
+            }
+        }
+    }
+
+    fn read_files(&mut self, contents: &Contents, copies: Copies) -> Result<()> {
+        let unread = std::mem::take(&mut self.unread);
+        let open = || {
+            Ok(if unread.len() > MANY_FILES && copies == Copies::Keep { contents.repositories() } else { Vec::new() })
+        };
+        let root = self.root;
+        let versions = parallel::map(&unread, 32, open, |repositories, (path, stat, before, _)| {
+            let (version, bytes) = contents.look_at(&root.join(paths::from_bytes(path)), stat);
+            let is_new = copies == Copies::Keep && before.is_none_or(|before| before.id != version.id);
+            if let Some(bytes) = bytes.filter(|_| is_new && !contents.is_in(repositories, version)) {
+                contents.keep(version, &bytes)?;
+            }
+            Ok(version)
+        })?;
+        for ((path, stat, before, counts), version) in unread.into_iter().zip(versions) {
+            let fingerprint = self.fingerprint(&stat);
+            if let Some(file) = self.scan.snapshot.file_mut(&path) {
+                (file.version, file.fingerprint) = (version, fingerprint);
+            }
+            if counts {
+                self.note(path, before, Some(version), stat.changed);
+            }
+        }
+        Ok(())
+    }
+
+    fn fingerprint(&self, stat: &Stat) -> u64 {
+        if is_too_fresh(stat, self.now) || changed_at(stat) > self.now && changed_at(stat) <= SystemTime::now() {
+            0
+        } else {
+            fingerprint(stat)
+        }
+    }
+
+    fn note(&mut self, path: BString, before: Option<Version>, after: Option<Version>, time: (i64, u32)) {
+        if before != after {
+            self.scan.changes.push((Change { path, before, after }, time));
+        }
+    }
+}
+
+pub(crate) fn changed_at(stat: &Stat) -> SystemTime {
+    at(stat.changed)
+}
+
+pub(super) fn at((seconds, nanos): (i64, u32)) -> SystemTime {
+    SystemTime::UNIX_EPOCH + std::time::Duration::new(seconds.max(0) as u64, nanos)
+}

@@ -1,0 +1,167 @@
+//! A worktree's files as they were at the last look: exact bytes and modes, whatever git would make of them.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bstr::{BStr, BString, ByteSlice};
+use git2::{ObjectFormat, Oid};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::Result;
+use crate::error::At;
+use crate::git::tree;
+use crate::system::files;
+use crate::system::os::Stat;
+
+/// A snapshot is a cache that can be made again, so one of another format is simply dropped.
+const FORMAT: u32 = 1;
+const KEPT_IN_MEMORY: usize = 4;
+const KIND: u32 = 0o170000;
+
+/// What is at a path: a file, a link or a folder.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Version {
+    /// As `stat` gives it.
+    pub mode: u32,
+    /// The id that the bytes have as a git blob, padded with zeros.
+    pub id: [u8; 32],
+}
+
+impl Version {
+    pub fn new(mode: u32, id: &[u8]) -> Self {
+        let mut padded = [0; 32];
+        padded[..id.len()].copy_from_slice(id);
+        Self { mode, id: padded }
+    }
+
+    pub fn is_folder(self) -> bool {
+        self.mode & KIND == tree::FOLDER
+    }
+
+    pub fn is_link(self) -> bool {
+        self.mode & KIND == tree::LINK
+    }
+
+    pub fn is_file(self) -> bool {
+        self.mode & KIND == tree::FILE & KIND
+    }
+
+    pub fn git_mode(self) -> u32 {
+        match self.mode & 0o100 {
+            _ if self.is_link() => tree::LINK,
+            0 => tree::FILE,
+            _ => tree::EXECUTABLE,
+        }
+    }
+
+    pub fn blob(self, format: ObjectFormat) -> Option<Oid> {
+        Oid::from_bytes(&self.id[..if format == ObjectFormat::Sha1 { 20 } else { 32 }]).ok()
+    }
+}
+
+/// Changes whenever a file does. It uses only what git's index keeps too, and is never 0, which stands for "look again".
+pub(crate) fn fingerprint(stat: &Stat) -> u64 {
+    let parts = [
+        stat.changed.0 as u32,
+        stat.changed.1,
+        stat.modified.0 as u32,
+        stat.modified.1,
+        stat.inode as u32,
+        stat.size as u32,
+    ];
+    xxh3_64(parts.map(u32::to_le_bytes).as_flattened()) | 1
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct File {
+    pub name: BString,
+    pub fingerprint: u64,
+    pub version: Version,
+    /// Set once someone other than the holder has changed it: what it was before, if it existed.
+    pub before_users_change: Option<Box<Option<Version>>>,
+}
+
+/// Each list is sorted.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Folder {
+    pub fingerprint: u64,
+    pub mode: u32,
+    pub files: Vec<File>,
+    pub folders: Vec<BString>,
+    pub ignored: Vec<BString>,
+}
+
+impl Folder {
+    pub fn position(&self, name: &[u8]) -> Option<usize> {
+        self.files.binary_search_by(|file| file.name.as_bytes().cmp(name)).ok()
+    }
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Snapshot {
+    format: u32,
+    /// By path below the worktree; the top one's is empty.
+    pub folders: BTreeMap<BString, Arc<Folder>>,
+    /// Fingerprints of what else decides whether a file is covered.
+    pub exclude_files: u64,
+    pub indexes: u64,
+    /// The session for which `before_users_change` is kept.
+    pub holder: Option<String>,
+}
+
+pub(crate) fn split(path: &[u8]) -> (&BStr, &[u8]) {
+    let (folder, name) = path.rsplit_once_str("/").unwrap_or((b"", path));
+    (folder.as_bstr(), name)
+}
+
+pub(crate) fn join(folder: &[u8], name: &[u8]) -> BString {
+    if folder.is_empty() { name.into() } else { [folder, b"/", name].concat().into() }
+}
+
+static LOADED: Mutex<Vec<(PathBuf, Stat, Arc<Snapshot>)>> = Mutex::new(Vec::new());
+
+impl Snapshot {
+    pub fn file(&self, path: &[u8]) -> Option<&File> {
+        let (folder, name) = split(path);
+        let folder = self.folders.get(folder)?;
+        folder.files.get(folder.position(name)?)
+    }
+
+    pub fn file_mut(&mut self, path: &[u8]) -> Option<&mut File> {
+        let (folder, name) = split(path);
+        let folder = Arc::make_mut(self.folders.get_mut(folder)?);
+        folder.position(name).map(|position| &mut folder.files[position])
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = (&BString, &File)> {
+        self.folders.iter().flat_map(|(path, folder)| folder.files.iter().map(move |file| (path, file)))
+    }
+
+    pub fn load(file: &Path) -> Option<Arc<Self>> {
+        let stat = Stat::from(&file.metadata().ok()?);
+        if let Some((.., snapshot)) = LOADED.lock().iter().find(|(path, known, _)| path == file && *known == stat) {
+            return Some(snapshot.clone());
+        }
+        let snapshot = postcard::from_bytes::<Self>(&std::fs::read(file).ok()?)
+            .ok()
+            .filter(|snapshot| snapshot.format == FORMAT)?;
+        Some(remember(file, stat, snapshot))
+    }
+
+    pub fn save(mut self, file: &Path) -> Result<Arc<Self>> {
+        self.format = FORMAT;
+        files::write(file, postcard::to_stdvec(&self).map_err(std::io::Error::other).at(file)?)?;
+        Ok(remember(file, Stat::from(&file.metadata().at(file)?), self))
+    }
+}
+
+fn remember(file: &Path, stat: Stat, snapshot: Snapshot) -> Arc<Snapshot> {
+    let (mut loaded, snapshot) = (LOADED.lock(), Arc::new(snapshot));
+    loaded.retain(|(path, ..)| path != file);
+    loaded.insert(0, (file.into(), stat, snapshot.clone()));
+    loaded.truncate(KEPT_IN_MEMORY);
+    snapshot
+}

@@ -1,0 +1,237 @@
+//! Read before edit: a file that someone else has changed is not edited until the session has seen that.
+//!
+//! Each file that a session touches is followed by its content's hash. Whatever changes while one of
+//! its own calls runs is its own doing, and any other change is someone else's.
+
+pub(crate) mod effects;
+mod ledger;
+pub(crate) mod view;
+pub(crate) mod watched;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::checkpoint::contents::Contents;
+use crate::checkpoint::{self, Settled, scan::changed_at};
+use crate::config::ReadBeforeEdit;
+use crate::session::{Session, activity, turn};
+use crate::system::os::Stat;
+use crate::system::paths;
+use crate::text;
+use crate::worktree::Worktree;
+use ledger::{Author, Content, Ledger, with_ledger};
+use view::{Intent, Lines, View};
+
+const NAMES_IN_NOTICE: usize = 15;
+
+/// One session's dealings with files.
+pub(crate) struct Edits<'a> {
+    session: &'a Session,
+    worktree: Option<&'a Worktree>,
+}
+
+impl<'a> Edits<'a> {
+    /// `None` if the check is off.
+    pub fn of(session: &'a Session, worktree: Option<&'a Worktree>) -> Option<Self> {
+        let guard = &session.setup.config.guard;
+        (guard.enabled && guard.read_before_edit != ReadBeforeEdit::Off).then_some(Self { session, worktree })
+    }
+
+    fn author(&self, path: &Path) -> Author {
+        if activity::may_be_changing(self.session, path) { Author::Own } else { Author::Other }
+    }
+
+    /// A subagent's view stands in where the session has none of its own, and the other way round.
+    fn view(&self, ledger: &Ledger, path: &Path) -> Option<View> {
+        let views = &ledger.entries.get(path)?.views;
+        let best = || views.values().find(|view| **view == View::Current).or_else(|| views.values().next());
+        views.get(&self.session.id).or_else(best).cloned()
+    }
+
+    fn set_view(&self, ledger: &mut Ledger, path: &Path, view: View) {
+        match ledger.entries.get(path).cloned() {
+            Some(mut entry) => {
+                entry.views.insert(self.session.id.clone(), view);
+                ledger.put(path, Some(entry));
+            }
+            None => ledger.start(path, &self.session.id, view),
+        }
+    }
+
+    /// The view of a file as it is now, be it followed or not.
+    fn present_view(&self, ledger: &mut Ledger, path: &Path) -> View {
+        ledger.refresh(path, self.author(path));
+        self.view(ledger, path).unwrap_or_else(|| self.first_view(ledger, path))
+    }
+
+    /// For a file that is not followed yet. In a worktree, the checkpoints know who changed it.
+    fn first_view(&self, ledger: &Ledger, path: &Path) -> View {
+        let Ok(metadata) = path.metadata() else { return View::Current };
+        let known = self.worktree.and_then(|worktree| {
+            let name = paths::to_bytes(path.strip_prefix(paths::resolve(&worktree.workdir)).ok()?).into_owned();
+            Some((worktree, checkpoint::last_snapshot(worktree)?.file(&name)?.clone()))
+        });
+        if let Some((worktree, file)) = known {
+            let (stat, contents) = (Stat::from(&metadata), Contents::of(worktree));
+            let changed_in_this_turn = || {
+                let is_others = !ledger.was_running_a_command(changed_at(&stat)) && self.author(path) == Author::Other;
+                let is_touched = file.fingerprint != checkpoint::snapshot::fingerprint(&stat);
+                is_touched
+                    && is_others
+                    && turn::is_returning(self.session)
+                    && contents.look_at(path, &stat).0.id != file.version.id
+            };
+            let before = file
+                .before_users_change
+                .as_deref()
+                .copied()
+                .or_else(|| changed_in_this_turn().then_some(Some(file.version)));
+            // A change of mode alone, or one that was taken back, is none.
+            if let Some(before) =
+                before.filter(|before| before.is_none_or(|before| before.id != contents.look_at(path, &stat).0.id))
+            {
+                let earlier = before.and_then(|before| contents.read(&contents.repositories(), before));
+                return View::stale(earlier.map(|bytes| {
+                    ledger.keep(&bytes, xxh3_64(&bytes));
+                    xxh3_64(&bytes)
+                }));
+            }
+        }
+        if ledger.has_made(&metadata) { View::Current } else { View::Unseen }
+    }
+
+    /// Why the change may not be made, if it may not. `path` has its links resolved.
+    pub fn objection(&self, spelt: &Path, path: &Path, intent: &Intent) -> Option<String> {
+        with_ledger(self.session, |ledger| {
+            let view = self.present_view(ledger, path);
+            if view == View::Current || view == View::Unseen && *intent != Intent::Overwrite {
+                return None;
+            }
+            let shown = spelt.display();
+            let Some(now) = Content::of(path) else {
+                // There is nothing to read, so saying it once has to do.
+                let was_followed = ledger.entries.contains_key(path) && view.is_stale();
+                ledger.put(path, None);
+                return was_followed.then(|| {
+                    format!(
+                        "Someone else has deleted {shown} since you last read it. If it should exist, write it again."
+                    )
+                });
+            };
+            if view.permits(intent, &now.bytes)
+                && (!now.bytes.is_empty() || path.metadata().is_ok_and(|file| file.len() == 0))
+            {
+                return None;
+            }
+            if !view.is_stale() {
+                return Some(format!(
+                    "{shown} exists, and you have not read it. Read it first, so that nothing in it is lost."
+                ));
+            }
+            let earlier = ledger.earlier(&view);
+            let unread = view.unread(earlier.as_deref(), &now.bytes);
+            let span = unread.first().zip(unread.last()).filter(|_| earlier.is_some());
+            let place = span
+                .map(|(first, last)| format!(" (at least lines {} to {})", first.start + 1, last.end))
+                .unwrap_or_default();
+            let diff = earlier
+                .and_then(|earlier| view::short_diff(&earlier, &now.bytes))
+                .map(|diff| format!(" What changed:\n{diff}"));
+            Some(format!(
+                "Someone else has changed {shown}. Read the file{place} before you edit it, and keep their changes.{}",
+                diff.unwrap_or_default()
+            ))
+        })
+    }
+
+    /// The session was shown these lines of a file, or all of it.
+    pub fn shown(&self, path: &Path, lines: Option<Lines>) {
+        with_ledger(self.session, |ledger| {
+            let mut view = self.present_view(ledger, path);
+            let now = view.is_stale().then(|| Content::of(path)).flatten().map(|now| now.bytes).unwrap_or_default();
+            view.show(lines, ledger.earlier(&view).as_deref(), &now);
+            self.set_view(ledger, path, view);
+        });
+    }
+
+    /// A file tool of the session's has changed the file.
+    pub fn changed(&self, path: &Path, intent: &Intent) {
+        with_ledger(self.session, |ledger| {
+            ledger.refresh(path, Author::Own);
+            let unread = self.view(ledger, path).filter(|view| view.is_stale() && *intent != Intent::Overwrite);
+            if path.exists() {
+                self.set_view(ledger, path, unread.unwrap_or(View::Current))
+            } else {
+                ledger.put(path, None)
+            }
+        });
+    }
+
+    /// Whatever has changed up to now is not the coming command's doing. Nor does it make a file its own by touching it.
+    pub fn before_command(&self, targets: &[PathBuf]) {
+        with_ledger(self.session, |ledger| {
+            ledger.refresh_all(|path| self.author(path));
+            for path in
+                targets.iter().filter(|path| path.is_file() && !ledger.entries.contains_key(*path)).collect::<Vec<_>>()
+            {
+                let view = self.first_view(ledger, path);
+                self.set_view(ledger, path, view);
+            }
+        });
+    }
+
+    /// `made` are those of the command's plain targets that did not exist before it.
+    pub fn after_command(&self, start: SystemTime, end: SystemTime, made: &[PathBuf]) {
+        with_ledger(self.session, |ledger| {
+            ledger.refresh_all(|_| Author::Own);
+            ledger.add_command(start, end);
+            made.iter().filter(|path| path.is_file()).for_each(|path| self.set_view(ledger, path, View::Current));
+        });
+    }
+
+    /// At a turn's start: looks at the followed and the watched files, and says once which of them have changed.
+    pub fn notice(&self, settled: &Settled) -> Option<String> {
+        let (session, guard) = (self.session, &self.session.setup.config.guard);
+        let base = self.worktree.map_or(&session.directory, |worktree| &worktree.workdir);
+        let globs = guard.watched_files.iter().map(|glob| glob.0.as_str());
+        let (watched, _) = watched::expand(globs, base, &session.setup.home).unwrap_or_default();
+        let (root, policy) =
+            (paths::resolve(base), crate::policy::Policy::new(&session.setup, &session.directory, self.worktree));
+        let is_readable = |path: &PathBuf| policy.file_tools_may_read(policy.zone(path));
+        let mut changed: BTreeSet<_> =
+            settled.changed_by_user.iter().map(|path| root.join(paths::from_bytes(path))).collect();
+
+        with_ledger(session, |ledger| {
+            ledger.compact();
+            ledger.refresh_all(|path| self.author(path));
+            for path in watched
+                .into_iter()
+                .filter(|path| !ledger.entries.contains_key(path) && is_readable(path))
+                .collect::<Vec<_>>()
+            {
+                let view = self.first_view(ledger, &path);
+                self.set_view(ledger, &path, view);
+            }
+            // Those in another worktree wait until the session is back there.
+            let untold = ledger.entries.iter().filter(|(path, entry)| !entry.is_told && is_readable(path));
+            for (path, mut entry) in untold.map(|(path, entry)| (path.clone(), entry.clone())).collect::<Vec<_>>() {
+                changed.extend(entry.views.get(&session.id).is_some_and(View::is_stale).then(|| path.clone()));
+                entry.is_told = true;
+                ledger.put(&path, Some(entry));
+            }
+        });
+        let name = |path: &PathBuf| {
+            format!("{}{}", paths::below(path, &root).display(), if path.exists() { "" } else { " (deleted)" })
+        };
+        let names: Vec<_> = changed.iter().map(name).collect();
+        (guard.instruct_required_reads && !names.is_empty()).then(|| {
+            format!(
+                "Since your last turn the user has changed: {}. Read a file before you edit it.",
+                text::some_of(&names, NAMES_IN_NOTICE)
+            )
+        })
+    }
+}

@@ -1,0 +1,124 @@
+//! `merge`: lands a worktree's commits on its base in the main copy. This is the one door into a main copy.
+
+use super::standing::Standing;
+use super::{Report, merging};
+use crate::config::GitDir;
+use crate::git::{self, Git, refs};
+use crate::system::paths;
+use crate::worktree::{Locked, base};
+use crate::{Error, Result, text};
+
+/// The project's hooks may be tracked files that the agent wrote, and here they would run unconfined.
+const WITHOUT_HOOKS: [&str; 2] = ["-c", "core.hooksPath=/dev/null"];
+
+/// What an agent is told where it may not merge.
+pub(super) fn other_ways(worktree: &Locked) -> Report {
+    let branch =
+        if worktree.kind() == GitDir::Shared { worktree.current_branch() } else { worktree.record.branch.clone() };
+    let text = format!(
+        "Not merged: `{}` does not set allow_merge = true. Either push with `git push -u {} HEAD` and open a pull request, \
+         or let the user run `opencode-relay merge {}`, or `git merge {branch}` in the main copy.",
+        worktree.project_id,
+        worktree.setup.config.worktree.remote,
+        worktree.label()
+    );
+    Report::not_done(text, Vec::new())
+}
+
+pub(super) fn land(worktree: &mut Locked) -> Result<Report> {
+    worktree.publish()?;
+    let standing = Standing::of(worktree.setup, worktree)?;
+    let not_merged = |why: String, files| Ok(Report::not_done(format!("Not merged: {why}."), files));
+    let (committed, present) = (standing.tree_of(standing.head)?, standing.files()?);
+    let uncommitted = standing.diff(&committed, &present)?;
+    let uncommitted: Vec<_> =
+        uncommitted.deltas().filter_map(|delta| Some(delta.new_file().path()?.display().to_string())).collect();
+    if !uncommitted.is_empty() {
+        return not_merged(
+            format!("these files are not committed: {}. Commit them first", text::some_of(&uncommitted, 10)),
+            uncommitted,
+        );
+    }
+    let main = worktree.main_repository()?;
+    let name = base::branch_name(&worktree.record.base).unwrap_or_default();
+    let target = refs::branch(name);
+    let (Some(work), Ok(old)) = (standing.head, main.refname_to_id(&target)) else {
+        return not_merged(
+            format!("its base, {}, is no branch of the main copy. Push it instead", worktree.base_label()),
+            Vec::new(),
+        );
+    };
+    if git::merged::is_merged(&standing.own, work, old) {
+        return Ok(Report::done(format!("{name} already has all of this work."), Vec::new()));
+    }
+    if main.find_commit(work).is_err() {
+        return not_merged(
+            worktree
+                .record
+                .held_back
+                .clone()
+                .unwrap_or_else(|| "HEAD is not on this worktree's branch".into())
+                .trim_end_matches('.')
+                .into(),
+            Vec::new(),
+        );
+    }
+
+    let git = Git::at(&worktree.record.main_copy);
+    let checked_out = refs::checked_out_in(&main, &target);
+    if checked_out.as_ref().is_some_and(|git_dir| paths::resolve(git_dir) != paths::resolve(main.path())) {
+        return not_merged(
+            format!("{name} is checked out in another of the user's worktrees. Ask the user to merge there"),
+            Vec::new(),
+        );
+    }
+    if !main.is_bare()
+        && (main.state() != git2::RepositoryState::Clean
+            || !git.slow(["status", "--porcelain"]).checked()?.stdout.is_empty())
+    {
+        return not_merged(
+            "the main copy is not clean. Ask the user to commit or stash their changes there".into(),
+            Vec::new(),
+        );
+    }
+    let new = if git::contains(&main, work, old) {
+        work
+    } else {
+        merging::fetch_blobs(&git, &main, main.merge_base(old, work).ok(), [old, work])?;
+        let mut merged = merging::commits(&main, old, work)?;
+        let conflicts = merging::conflicts(&merged)?;
+        if !conflicts.is_empty() {
+            let files = text::some_of(&conflicts, 20);
+            return not_merged(
+                format!("it conflicts with {name} in: {files}. Use update, and resolve them in the worktree"),
+                conflicts,
+            );
+        }
+        merging::commit(
+            &git,
+            merged.write_tree_to(&main)?,
+            [old, work],
+            &format!("Merge branch '{}'", worktree.current_branch()),
+        )?
+    };
+
+    // Not tied to the host's life: a checkout that stopped half-way would leave the main copy dirty.
+    let program = git.run(WITHOUT_HOOKS).patient();
+    let program = match checked_out {
+        Some(_) => {
+            program.args(["merge", "--quiet", "--ff-only", "--no-overwrite-ignore", "--no-autostash", &new.to_string()])
+        }
+        None => {
+            program.args(["update-ref", "-m", "merge by opencode-relay", &target, &new.to_string(), &old.to_string()])
+        }
+    };
+    program.checked().map_err(|error: Error| error.during("not merged"))?;
+    tracing::info!(project = worktree.project_id, worktree = worktree.name, branch = name, "merged into the main copy");
+    let (commits, _) = main.graph_ahead_behind(work, old)?;
+    let text = format!(
+        "Merged {} into {name} in the main copy, which is now at {}. Nothing was pushed.",
+        text::count(commits, "commit"),
+        git::short(new)
+    );
+    Ok(Report::done(text, Vec::new()))
+}

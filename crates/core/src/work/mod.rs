@@ -1,0 +1,208 @@
+//! Carrying a piece of work to a merge: the `worktree` tool's actions, for an agent and for a terminal.
+
+mod history;
+mod land;
+mod merging;
+pub(crate) mod overview;
+mod spare_index;
+mod standing;
+mod status;
+mod target;
+mod update;
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+pub use overview::{Overview, State, list_worktrees};
+pub use status::{FileChange, Overlap, Status};
+pub use update::OnConflict;
+
+use crate::checkpoint::{self, Period};
+use crate::session::{self, Caller, Session, binding, turn};
+use crate::setup::Setup;
+use crate::system::files;
+use crate::system::processes::OpenPaths;
+use crate::system::program::Program;
+use crate::worktree::{Locked, Worktree};
+use crate::{Error, ErrorKind, Progress, Result, cleanup, git, text};
+use standing::Standing;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    Status,
+    /// With no paths, only a summary.
+    Diff {
+        paths: Vec<String>,
+    },
+    Checkpoints,
+    Update(OnConflict),
+    /// The last turn that changed files, or all from that checkpoint on.
+    Undo {
+        checkpoint: Option<u32>,
+    },
+    Redo,
+    Merge,
+    Discard,
+}
+
+/// Who is asking.
+#[derive(Clone, Copy)]
+pub enum Actor<'a> {
+    Agent(&'a Caller),
+    /// A person at a terminal, who sees every worktree and needs no `allow_merge`.
+    User,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Report {
+    /// Short, and fit for a chat.
+    pub text: String,
+    /// False if the action changed nothing because of what `text` says.
+    pub is_done: bool,
+    /// The files that were changed, or that stand in the way.
+    pub files: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub status: Option<Status>,
+}
+
+impl Report {
+    fn done(text: String, files: Vec<String>) -> Self {
+        Self { text, is_done: true, files, status: None }
+    }
+
+    fn not_done(text: String, files: Vec<String>) -> Self {
+        Self { is_done: false, ..Self::done(text, files) }
+    }
+}
+
+/// `name` is a worktree's name or `project/name`. Without it: an agent's own worktree, or the one that a user is in.
+pub fn act_on_worktree(actor: Actor, name: Option<&str>, action: &Action, progress: Progress) -> Result<Report> {
+    let only_reads = matches!(action, Action::Status | Action::Diff { .. } | Action::Checkpoints);
+    let session = match actor {
+        Actor::Agent(caller) if only_reads => {
+            Some(Session::of(caller).and_then(|session| session.require_served().map(|()| session))?)
+        }
+        Actor::Agent(caller) => {
+            Some(Session::for_project_tool(caller, "do that; it has status, diff and checkpoints")?)
+        }
+        Actor::User if only_reads => None,
+        Actor::User => session::require_person().map(|()| None)?,
+    };
+    let setup = session.as_ref().map_or_else(Setup::current, |session| Ok(session.setup.clone()))?;
+    let (worktree, is_own) = target::find(&setup, session.as_ref(), name)?;
+    match action {
+        Action::Status => status::status(&Standing::of(&setup, &worktree)?, &|other| {
+            session.is_none() || session::may_see(&setup, other)
+        }),
+        Action::Diff { paths } => status::diff(
+            &Standing::of(&setup, &worktree)?,
+            paths,
+            if session.is_some() { status::LONGEST_PATCH } else { usize::MAX },
+        ),
+        Action::Checkpoints => history::checkpoints(&worktree),
+        _ => change(&setup, session.as_ref(), &worktree, is_own, action, progress),
+    }
+}
+
+/// Where a worktree's files are. One that was put away is brought back.
+pub fn worktree_path(name: Option<&str>, progress: Progress) -> Result<PathBuf> {
+    let setup = Setup::current()?;
+    let (worktree, _) = target::find(&setup, None, name)?;
+    if !worktree.workdir.is_dir() {
+        let mut locked = worktree.lock(&setup, progress)?;
+        locked.record.discarded = None;
+        locked.enter()?;
+    }
+    Ok(worktree.workdir)
+}
+
+fn change(
+    setup: &Setup,
+    session: Option<&Session>,
+    worktree: &Worktree,
+    is_own: bool,
+    action: &Action,
+    progress: Progress,
+) -> Result<Report> {
+    let busy = || Error::new(ErrorKind::Busy, format!("a turn is running in {}. Wait for it to end", worktree.label()));
+    if let Some(session) = session.filter(|_| is_own) {
+        session.require_no_subagents()?;
+    }
+    let mut locked =
+        if is_own { worktree.lock(setup, progress)? } else { worktree.lock_if_idle(setup)?.ok_or_else(busy)? };
+    if *action == Action::Merge && session.is_some() && !locked.project.allow_merge {
+        locked.attempt("update the branch in the main copy", Locked::publish);
+        return Ok(land::other_ways(&locked));
+    }
+    if *action == Action::Discard {
+        let owner = session.filter(|_| is_own);
+        return discard(locked, owner);
+    }
+    if locked.record.discarded.is_some() {
+        return Err(Error::input(format!("{} was discarded. Switch to it to get it back first", worktree.label())));
+    }
+    if !locked.is_ready() {
+        locked.enter()?;
+    }
+    if *action != Action::Merge {
+        let in_turn = session.is_some_and(|session| is_own && turn::has_scanned(session, worktree));
+        checkpoint::settle(&locked, if in_turn { Period::Turn } else { Period::Idle })?;
+    }
+    let mut report = match action {
+        Action::Undo { checkpoint } => history::undo(&locked, *checkpoint)?,
+        Action::Redo => history::redo(&locked)?,
+        Action::Update(on_conflict) => {
+            let report = update::update(&mut locked, *on_conflict);
+            checkpoint::settle(&locked, Period::Action).and(report)?
+        }
+        _ => land::land(&mut locked)?,
+    };
+    // The holder's next turn is not told by the scan, which takes an action for nobody's change.
+    if let Some(holder) = locked.record.holder.as_ref().filter(|_| !is_own && report.is_done) {
+        session::leave_notes(
+            setup,
+            holder,
+            &[format!("Outside this session, in {}: {}", worktree.label(), report.text)],
+        );
+    }
+    report.text = [vec![report.text], std::mem::take(&mut locked.notes)].concat().join("\n");
+    Ok(report)
+}
+
+/// Puts the worktree away and marks it, so that cleanup removes it once `stale_days` have passed.
+fn discard(mut locked: Locked, owner: Option<&Session>) -> Result<Report> {
+    let label = locked.label();
+    if let Some(obstacle) = cleanup::obstacle(&locked, &OpenPaths::now()) {
+        return Ok(Report::not_done(format!("{label} was not discarded: {obstacle}."), Vec::new()));
+    }
+    if !locked.is_recorded() {
+        locked.adopt()?;
+    }
+    if locked.workdir.is_dir() {
+        locked.attempt("update the branch in the main copy", Locked::publish);
+        let survey = cleanup::survey::survey(&locked)?;
+        locked.shelve(&survey)?;
+    }
+    locked.record.discarded.get_or_insert_with(files::unix_time);
+    locked.save()?;
+    if let Some(session) = owner {
+        binding::remove(&session.setup, &session.id)?;
+        turn::move_to(session, None);
+    }
+    let period = match locked.setup.config.worktree.stale_days {
+        0 => "Until the next cleanup".into(),
+        days => format!("For {}", text::count(days as usize, "day")),
+    };
+    let unbound = if owner.is_some() { " This session is now in no project." } else { "" };
+    let text = format!(
+        "Discarded {label}. {period}, switching to the worktree `{}` brings it back with all its work.{unbound}",
+        locked.name
+    );
+    Ok(Report::done(text, Vec::new()))
+}
+
+/// Runs a git command that prints an object's id.
+fn printed_id(program: Program) -> Result<git2::Oid> {
+    git::id(&program.checked()?.text()).ok_or_else(|| Error::git("git printed no object id"))
+}

@@ -1,0 +1,154 @@
+//! Lists of worktrees: all of them for a terminal, and the unfinished ones for an agent.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::standing::Standing;
+use crate::setup::Setup;
+use crate::system::lock::Lock;
+use crate::system::{files, parallel};
+use crate::worktree::Worktree;
+use crate::{Result, cleanup, text};
+
+/// For each project.
+const MOST_UNFINISHED: usize = 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    /// A turn is running in it.
+    Busy,
+    Unfinished,
+    Merged,
+    Unused,
+    PutAway,
+    Discarded,
+    /// Its repository or its main copy cannot be read.
+    Broken,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Overview {
+    pub project_id: String,
+    pub name: String,
+    pub path: PathBuf,
+    pub branch: String,
+    pub state: State,
+    /// Those that the base lacks.
+    pub commits: usize,
+    /// `None` while it is put away.
+    pub uncommitted_files: Option<usize>,
+    pub idle_seconds: u64,
+    pub bytes: u64,
+}
+
+impl Overview {
+    /// Such as "2 commits, 1 uncommitted file".
+    pub fn changes(&self) -> String {
+        let commits = (self.commits > 0).then(|| text::count(self.commits, "commit"));
+        let files =
+            self.uncommitted_files.filter(|count| *count > 0).map(|count| text::count(count, "uncommitted file"));
+        commits.into_iter().chain(files).collect::<Vec<_>>().join(", ")
+    }
+
+    pub fn age(&self) -> String {
+        cleanup::ago(Duration::from_secs(self.idle_seconds))
+    }
+
+    pub fn size(&self) -> String {
+        text::size(self.bytes)
+    }
+}
+
+/// The plugin's worktrees of a project, the predecessor's included, most recently used first.
+pub(crate) fn worktrees_of(setup: &Setup, project_id: &str) -> Vec<Worktree> {
+    let with_record = |mut worktree: Worktree| {
+        if !worktree.is_recorded() {
+            let project = setup.project(project_id).filter(|_| worktree.looks_like_ours(setup))?;
+            worktree.record = worktree.inferred_record(setup, project)?;
+        }
+        (!worktree.draft().exists()).then_some(worktree)
+    };
+    let all = Worktree::names_in(setup, project_id).filter_map(|name| Worktree::named(setup, project_id, &name).ok());
+    let mut worktrees: Vec<_> = all.filter_map(with_record).collect();
+    worktrees.sort_by_cached_key(idle);
+    worktrees
+}
+
+fn idle(worktree: &Worktree) -> Duration {
+    files::age(&worktree.record_file()).or_else(|| files::age(&worktree.workdir)).unwrap_or_default()
+}
+
+/// Without its size, and whether or not a turn is running.
+fn overview(setup: &Setup, worktree: &Worktree) -> Overview {
+    let look = || -> Result<_> {
+        let standing = Standing::of(setup, worktree)?;
+        let is_merged = standing.is_merged();
+        let commits = if is_merged { 0 } else { standing.ahead_and_behind()?.0 };
+        if !worktree.workdir.is_dir() {
+            return Ok((State::PutAway, commits, None));
+        }
+        let uncommitted = standing
+            .own
+            .diff_tree_to_tree(Some(&standing.tree_of(standing.head)?), Some(&standing.files()?), None)?
+            .deltas()
+            .len();
+        let state = match commits + uncommitted {
+            0 if worktree.has_committed(&standing.own) => State::Merged,
+            0 => State::Unused,
+            _ => State::Unfinished,
+        };
+        Ok((state, commits, Some(uncommitted)))
+    };
+    let (state, commits, uncommitted_files) = look().unwrap_or((State::Broken, 0, None));
+    Overview {
+        project_id: worktree.project_id.clone(),
+        name: worktree.name.clone(),
+        path: worktree.workdir.clone(),
+        branch: worktree.current_branch(),
+        state: if worktree.record.discarded.is_some() { State::Discarded } else { state },
+        commits,
+        uncommitted_files,
+        idle_seconds: idle(worktree).as_secs(),
+        bytes: 0,
+    }
+}
+
+/// Every worktree of every project.
+pub fn list_worktrees() -> Result<Vec<Overview>> {
+    let setup = Setup::current()?;
+    let worktrees: Vec<_> = Worktree::project_ids(&setup).flat_map(|id| worktrees_of(&setup, &id)).collect();
+    parallel::map(
+        &worktrees,
+        4,
+        || Ok(()),
+        |(), worktree| {
+            let found = overview(&setup, worktree);
+            let state = if Lock::is_held(&worktree.use_lock(&setup)) { State::Busy } else { found.state };
+            Ok(Overview {
+                state,
+                bytes: files::disk_use(&worktree.workdir) + files::disk_use(&worktree.own_folder),
+                ..found
+            })
+        },
+    )
+}
+
+/// A line for each of the project's most recent unfinished worktrees among the wanted ones.
+pub(crate) fn unfinished(setup: &Setup, project_id: &str, is_wanted: &dyn Fn(&Worktree) -> bool) -> Vec<String> {
+    let visible = worktrees_of(setup, project_id).into_iter().filter(is_wanted);
+    let line = |worktree: Worktree| {
+        let found = overview(setup, &worktree);
+        match (found.state, found.changes()) {
+            (State::Unfinished, changes) => Some(format!("{}: {changes}", found.name)),
+            (State::PutAway, changes) if !changes.is_empty() => Some(format!("{}: {changes}", found.name)),
+            (State::PutAway, _) if worktree.record.has_saved_files => {
+                Some(format!("{}: uncommitted files", found.name))
+            }
+            _ => None,
+        }
+    };
+    visible.filter_map(line).take(MOST_UNFINISHED).collect()
+}

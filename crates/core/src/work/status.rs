@@ -1,0 +1,274 @@
+//! `status` and `diff`.
+
+use std::fmt::Write;
+use std::path::Path;
+
+use git2::{Delta, Diff, Patch, Tree};
+use serde::Serialize;
+
+use super::standing::Standing;
+use super::{Report, merging, overview};
+use crate::git::{self, refs, tree};
+use crate::policy::Policy;
+use crate::system::paths;
+use crate::worktree::Worktree;
+use crate::{Error, Result, text};
+
+const FILES_IN_STATUS: usize = 20;
+const FILES_IN_SUMMARY: usize = 100;
+/// Below the host's own limit on a tool's output.
+pub(super) const LONGEST_PATCH: usize = 40_000;
+/// Of more changed files than this, the rest are not looked for in other worktrees.
+const MOST_COMPARED: usize = 200;
+
+#[derive(Debug, Serialize)]
+pub struct FileChange {
+    pub path: String,
+    pub renamed_from: Option<String>,
+    /// git's letter: A, M, D, R or T.
+    pub kind: char,
+    /// Lines added and removed; `None` for a binary or hidden file.
+    pub lines: Option<(usize, usize)>,
+    pub is_uncommitted: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Overlap {
+    pub worktree: String,
+    pub files: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Status {
+    pub branch: String,
+    pub base: String,
+    pub ahead: usize,
+    pub behind: usize,
+    /// Since the base, committed or not.
+    pub files: Vec<FileChange>,
+    pub is_pushed: bool,
+    pub is_merged: bool,
+    /// The files that would conflict with the base; `None` if that cannot be told.
+    pub conflicts: Option<Vec<String>>,
+    pub overlaps: Vec<Overlap>,
+}
+
+/// The tree of a worktree that is put away is its last commit's.
+fn work<'a>(standing: &'a Standing) -> Result<Tree<'a>> {
+    if standing.worktree.workdir.is_dir() { standing.files() } else { standing.tree_of(standing.head) }
+}
+
+pub(super) fn status(standing: &Standing, is_visible: &dyn Fn(&Worktree) -> bool) -> Result<Report> {
+    let Standing { worktree, own, head, base, .. } = standing;
+    let (work, (ahead, behind)) = (work(standing)?, standing.ahead_and_behind()?);
+    let files = changed_files(standing, &standing.diff(&standing.tree_of(standing.fork)?, &work)?, &work)?;
+    let is_merged = standing.is_merged() && worktree.has_committed(own);
+    let conflicts = match base.filter(|_| behind > 0 && !files.is_empty() && !is_merged) {
+        Some(base) => merging::with_files(own, *head, &work, base).and_then(|index| merging::conflicts(&index)).ok(),
+        None => Some(Vec::new()),
+    };
+    let mut unpushed = own.revwalk()?;
+    let is_pushed = ahead > 0
+        && unpushed.push_head().and_then(|()| unpushed.hide_glob("refs/remotes/*")).is_ok()
+        && unpushed.next().is_none();
+    let status = Status {
+        branch: refs::head_branch(own).map_or_else(|| "a detached HEAD".into(), |name| refs::short_name(&name).into()),
+        base: worktree.base_label(),
+        overlaps: overlaps(standing, &files, is_visible),
+        ahead,
+        behind,
+        files,
+        is_pushed,
+        is_merged,
+        conflicts,
+    };
+    Ok(Report {
+        text: status.describe(worktree),
+        is_done: true,
+        files: status.files.iter().map(|file| file.path.clone()).collect(),
+        status: Some(status),
+    })
+}
+
+impl Status {
+    fn describe(&self, worktree: &Worktree) -> String {
+        let Self { branch, base, ahead, behind, .. } = self;
+        let fate = match (self.is_merged, self.is_pushed, ahead) {
+            (true, ..) => ", merged",
+            (_, true, _) => ", pushed",
+            (_, _, 0) => "",
+            _ => ", not pushed",
+        };
+        let mut text = format!("{} on {branch}: {ahead} ahead of {base}, {behind} behind{fate}.\n", worktree.label());
+        text += &summary(worktree, &self.files, FILES_IN_STATUS);
+        _ = match self.conflicts.as_deref() {
+            None => write!(text, "\nWhether it conflicts with {base} cannot be told without a fetch."),
+            Some([]) if *behind > 0 && !self.files.is_empty() && !self.is_merged => {
+                write!(text, "\nNo conflict with {base}.")
+            }
+            Some([]) => Ok(()),
+            Some(files) => write!(text, "\nWould conflict with {base} in: {}.", text::some_of(files, 10)),
+        };
+        for Overlap { worktree, files } in self.overlaps.iter().take(5) {
+            _ = write!(text, "\nThe worktree {worktree} also changes: {}.", text::some_of(files, 5));
+        }
+        text
+    }
+}
+
+fn summary(worktree: &Worktree, files: &[FileChange], most: usize) -> String {
+    let away = if worktree.workdir.is_dir() { "" } else { "It is put away, so only its commits are counted.\n" };
+    if files.is_empty() {
+        return format!("{away}No changes since the base.");
+    }
+    let (added, removed) =
+        files.iter().filter_map(|file| file.lines).fold((0, 0), |sum, lines| (sum.0 + lines.0, sum.1 + lines.1));
+    let mut text = format!("{away}{} changed, +{added} -{removed}:", text::count(files.len(), "file"));
+    for file in files.iter().take(most) {
+        let from = file.renamed_from.as_ref().map(|from| format!("{from} → ")).unwrap_or_default();
+        let lines = file.lines.map(|(added, removed)| format!(" +{added} -{removed}")).unwrap_or_default();
+        let line = format!(
+            "{} {from}{}{lines}{}",
+            file.kind,
+            file.path,
+            if file.is_uncommitted { " (uncommitted)" } else { "" }
+        );
+        _ = write!(text, "\n{}", text::one_line(&line));
+    }
+    if files.len() > most {
+        _ = write!(text, "\nand {} more", files.len() - most);
+    }
+    text
+}
+
+/// The patch of each delta that may be shown.
+fn patches<'a>(standing: &'a Standing, diff: &'a Diff) -> impl Fn(usize) -> Option<Patch<'a>> {
+    let Standing { setup, worktree, .. } = standing;
+    let (policy, root) = (Policy::new(setup, &setup.home, Some(worktree)), paths::resolve(&worktree.workdir));
+    move |index| {
+        let delta = diff.get_delta(index)?;
+        let is_hidden = [delta.old_file(), delta.new_file()]
+            .iter()
+            .any(|file| file.path().is_some_and(|path| policy.is_denied(&root.join(path))));
+        Patch::from_diff(diff, index).ok().flatten().filter(|_| !is_hidden)
+    }
+}
+
+fn changed_files(standing: &Standing, diff: &Diff, work: &Tree) -> Result<Vec<FileChange>> {
+    let (committed, patch) = (standing.tree_of(standing.head)?, patches(standing, diff));
+    let describe = |(index, delta): (usize, git2::DiffDelta)| {
+        let [old, new] = [delta.old_file(), delta.new_file()]
+            .map(|file| paths::from_bytes(file.path_bytes().unwrap_or_default()).into_owned());
+        let entry = |tree: &Tree| tree.get_path(&new).ok().map(|entry| (entry.id(), entry.filemode()));
+        let lines =
+            patch(index).filter(|patch| !patch.delta().flags().is_binary()).and_then(|patch| patch.line_stats().ok());
+        let kind = match delta.status() {
+            Delta::Added => 'A',
+            Delta::Deleted => 'D',
+            Delta::Renamed => 'R',
+            Delta::Typechange => 'T',
+            _ => 'M',
+        };
+        FileChange {
+            path: new.display().to_string(),
+            renamed_from: (old != new).then(|| old.display().to_string()),
+            kind,
+            lines: lines.map(|(_, added, removed)| (added, removed)),
+            is_uncommitted: entry(work) != entry(&committed),
+        }
+    };
+    Ok(diff.deltas().enumerate().map(describe).collect())
+}
+
+/// A summary, and with `wanted` the patch of the files at or below those paths.
+pub(super) fn diff(standing: &Standing, wanted: &[String], longest: usize) -> Result<Report> {
+    let (worktree, work) = (standing.worktree, work(standing)?);
+    let diff = standing.diff(&standing.tree_of(standing.fork)?, &work)?;
+    let files = changed_files(standing, &diff, &work)?;
+    let names = files.iter().map(|file| file.path.clone()).collect();
+    if wanted.is_empty() || files.is_empty() {
+        let hint = if files.is_empty() { "" } else { "\nGive paths, or \".\", to see the lines." };
+        return Ok(Report::done(summary(worktree, &files, FILES_IN_SUMMARY) + hint, names));
+    }
+    let folders: Vec<_> =
+        wanted.iter().map(|path| paths::absolute(path, &worktree.workdir, &standing.setup.home)).collect();
+    let is_wanted = |file: &FileChange| {
+        let mut names = [Some(&file.path), file.renamed_from.as_ref()].into_iter().flatten();
+        names.any(|name| folders.iter().any(|folder| worktree.workdir.join(name).starts_with(folder)))
+    };
+    let (mut text, mut left_out, patch) = (String::new(), Vec::new(), patches(standing, &diff));
+    for (index, file) in files.iter().enumerate().filter(|(_, file)| is_wanted(file)) {
+        let lines =
+            patch(index).and_then(|mut patch| Some(String::from_utf8_lossy(&patch.to_buf().ok()?).into_owned()));
+        match lines.filter(|lines| text.len() + lines.len() <= longest) {
+            Some(lines) => text += &lines,
+            None => left_out.push(&file.path),
+        }
+    }
+    if text.is_empty() && left_out.is_empty() {
+        return Err(Error::input(format!(
+            "nothing has changed there. The changed files are: {}",
+            text::some_of(&names, 20)
+        )));
+    }
+    if !left_out.is_empty() {
+        _ = write!(text, "Left out, as too long for one reply or hidden: {}.", text::some_of(&left_out, 20));
+    }
+    Ok(Report::done(text, names))
+}
+
+fn overlaps(standing: &Standing, files: &[FileChange], is_visible: &dyn Fn(&Worktree) -> bool) -> Vec<Overlap> {
+    if files.is_empty() {
+        return Vec::new();
+    }
+    let others = overview::worktrees_of(standing.setup, &standing.worktree.project_id);
+    let overlap = |other: Worktree| {
+        let theirs = Standing::of(standing.setup, &other).ok()?;
+        let (fork, head) = (theirs.tree_of(theirs.fork).ok()?, theirs.tree_of(theirs.head).ok()?);
+        let id = |tree: &Tree, path: &str| tree.get_path(path.as_ref()).ok().map(|entry| entry.id());
+        let paths = files.iter().take(MOST_COMPARED).map(|file| &file.path);
+        let (committed, rest): (Vec<_>, Vec<_>) = paths.partition(|path| id(&fork, path) != id(&head, path));
+        let committed = if !committed.is_empty() && theirs.is_merged() { Vec::new() } else { committed };
+        let uncommitted = rest.into_iter().filter(|path| has_uncommitted(&theirs, path.as_ref(), id(&head, path)));
+        let files: Vec<_> = committed.into_iter().chain(uncommitted).cloned().collect();
+        (!files.is_empty()).then(|| Overlap { worktree: other.name.clone(), files })
+    };
+    let is_other = |other: &Worktree| {
+        other.workdir != standing.worktree.workdir && other.record.discarded.is_none() && is_visible(other)
+    };
+    others.into_iter().filter(is_other).filter_map(overlap).collect()
+}
+
+/// Looks at one file only, so that many large worktrees cost little.
+fn has_uncommitted(theirs: &Standing, path: &Path, committed: Option<git2::Oid>) -> bool {
+    let (worktree, format) = (theirs.worktree, theirs.own.object_format());
+    let is_in_place = worktree.workdir.is_dir();
+    let file = if is_in_place { worktree.workdir.join(path) } else { worktree.shelf().join(path) };
+    let Ok(metadata) = file.symlink_metadata() else {
+        let is_sparse = worktree.git_dir().join("info/sparse-checkout").exists();
+        return committed.is_some() && is_in_place && !is_sparse;
+    };
+    if metadata.is_dir() || tree::blob_id(format, &file, &metadata).ok() == committed {
+        return false;
+    }
+    // A filter or line endings may explain the difference. git's index knows if the file is as git left it.
+    let index = git2::Index::open_ext(&worktree.git_dir().join("index"), format).ok();
+    let modified = crate::system::os::Stat::from(&metadata).modified;
+    let staged = index.and_then(|index| index.get_path(path, 0));
+    !staged.is_some_and(|entry| {
+        Some(entry.id) == committed && (i64::from(entry.mtime.seconds()), entry.mtime.nanoseconds()) == modified
+    })
+}
+
+impl Worktree {
+    pub fn base_label(&self) -> String {
+        git::id(&self.record.base).map_or_else(|| refs::short_name(&self.record.base).into(), git::short)
+    }
+
+    /// HEAD also moves when the base is brought in, which is no work of the agent's.
+    pub(super) fn has_committed(&self, own: &git2::Repository) -> bool {
+        own.reflog("HEAD").is_ok_and(|log| {
+            log.iter().any(|entry| entry.message_bytes().is_some_and(|message| message.starts_with(b"commit")))
+        })
+    }
+}
