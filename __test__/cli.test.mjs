@@ -1,0 +1,75 @@
+import fs from "node:fs";
+import test from "ava";
+import { cli, command } from "./support/cli.mjs";
+import { makeHome, put, read } from "./support/home.mjs";
+
+test("a person lists, reads, undoes, merges, discards and cleans up", async (t) => {
+  const home = await makeHome(t, { config: { worktree: { stale_days: 0 } } });
+  const run = (...args) => cli(home, args);
+  t.is((await run("list")).stdout, "There are no worktrees.\n");
+  const session = await (await home.session({ env: { CC_SESSION_KEY: "chat" } })).switch({ worktree: "登录" });
+  await session.run("printf 'new\\r\\n' > new.txt; git add -A; git commit -qm new");
+  await session.say();
+  await session.run("echo slip > slip.txt");
+  t.regex((await run("list")).stdout, /^WORKTREE {2}STATE {2}CHANGES +USED +SIZE\napp\/登录 {2}busy {3}1 commit, 1 uncommitted file {2}just now {2}\d+ kB\n$/);
+  t.like(await run("undo", "登录"), { status: 2, stderr: "error: a turn is running in app/登录. Wait for it to end\n" });
+  await session.idle();
+
+  t.is((await run("path", "app/登录")).stdout, `${session.workdir}\n`);
+  put(home.tmp, { patch: (await cli(home, ["diff"], { cwd: `${session.workdir}/src` })).stdout });
+  await home.sh(`git apply --check ${home.tmp}/patch`);
+  t.regex(read(`${home.tmp}/patch`), /\+new\r\n/);
+  t.like(await run("merge", "登录"), { status: 1 });
+  t.like(JSON.parse((await run("undo", "登录", "--json")).stdout), { is_done: true, files: ["slip.txt"] });
+  t.regex((await session.say()).notes, /Outside this session.*Undid/);
+  await session.idle();
+
+  t.is((await run("merge", "登录")).status, 0);
+  t.is(read(`${home.main}/new.txt`), "new\r\n");
+  t.like(JSON.parse((await run("list", "--json")).stdout), [{ name: "登录", state: "merged" }]);
+  await run("discard", "登录");
+  t.regex((await session.bash("true")).output, /was discarded/);
+  await session.idle();
+  t.regex((await run("cleanup", "--dry-run")).stdout, /Dry run/);
+  t.regex((await run("cleanup")).stdout, /登录: removed/);
+  t.regex(JSON.parse((await run("path", "登录", "--json")).stdout).error, /no worktree is named/);
+});
+
+test("an agent cannot merge through the command, even with no sandbox", async (t) => {
+  const home = await makeHome(t, { config: { guard: { sandbox: "off" } } });
+  const session = await home.bound();
+  t.regex((await session.bash(`touch x; git add x; git commit -qm x; ${command} merge`)).output, /for the user/);
+  t.false(fs.existsSync(`${home.main}/x`));
+});
+
+test("watch keeps a baseline, and counts neither failed calls nor the agent's own edits", async (t) => {
+  const home = await makeHome(t, { empty: true });
+  const cwd = await home.repo(`${home.dir}/我的 project`);
+  const watch = (args, input) => cli(home, ["watch", ...args], { cwd, input });
+  t.regex((await watch(["status"])).stderr, /watch init/);
+  await watch(["init"]);
+  t.is(await home.sh("git status --porcelain", cwd), "?? guard_config.json\n?? opencode_target.md");
+
+  const call = (tool, status, more) => ({ type: "tool_use", part: { tool, state: { status, input: { filePath: "opencode_target.md", oldString: "x" }, output: "", ...more } } });
+  const script = (steps, effect = "") => {
+    const events = steps.flatMap((calls) => [{ type: "step_start", sessionID: "ses_1" }, ...calls, { type: "step_finish" }]);
+    put(home.bin, { opencode: `#!/bin/sh\necho "$@" > ${home.tmp}/argv; cat > ${home.tmp}/prompt\n${effect}\ncat <<'END'\n${events.map((event) => JSON.stringify(event)).join("\n")}\nEND\n` });
+  };
+  put(cwd, { "guard_config.json": '\uFEFF{\r\n"watched_files": ["*.md"], "model": "a/b", "instruct_required_reads": true}\r\n', "opencode_target.md": "user\n" });
+  t.regex((await watch(["status"])).stdout, /new +README.md\n +changed +opencode_target.md/);
+
+  script([[call("edit", "error")], [{ type: "text", part: { text: "Gave up." } }]]);
+  t.like(await watch(["run", "try"]), { status: 0 });
+  t.regex(read(`${home.tmp}/prompt`), /^try\n\n.*Read each[^]*- opencode_target.md/);
+  script([[call("read", "error")], [call("read", "completed"), call("edit", "completed")]], "echo agent > opencode_target.md");
+  const caught = await watch(["run", "again"]);
+  t.regex(caught.stdout, /ACTION GUARD ERROR: opencode_target.md .* step 2/);
+  t.is(caught.status, 1);
+  t.is(read(`${home.tmp}/argv`), "run --format json --model a/b --session ses_1\n");
+
+  t.like(await watch(["repl"], "one\n\ntwo\nexit\nnever\n"), { status: 0 });
+  t.is(fs.readdirSync(`${cwd}/.action_guard/traces`).length, 4);
+  await watch(["reset-session"]);
+  await watch(["scan"]);
+  t.like(JSON.parse((await watch(["status", "--json"])).stdout), { session_id: null, watched: 2, differences: [] });
+});

@@ -1,0 +1,165 @@
+import test from "ava";
+import { makeHome, put, read, tree } from "./support/home.mjs";
+
+const LINES = "1\n2\n3\n4\n5\n6\n7\n8\n9\n";
+const files = { "a.txt": LINES, "b.txt": LINES, "c.txt": LINES, ".gitignore": "*.log\n" };
+const act = (session, action, more) => session.must("worktree", { action, ...more });
+const state = async (home, { workdir }) => [tree(workdir), await home.sh("git rev-parse HEAD; git ls-files --stage; git stash list", workdir)];
+
+test("status gives the counts, the conflicts and who else touches a file", async (t) => {
+  const home = await makeHome(t, { files });
+  const other = await (await home.session()).switch({ worktree: "other" });
+  await other.run("echo x >> b.txt");
+  const session = await (await home.session()).switch({ worktree: "mine" });
+  t.is(await act(session, "status"), "app/mine on opencode/mine: 0 ahead of main, 0 behind.\nNo changes since the base.");
+
+  await session.run("sed -i s/1/one/ a.txt; git mv c.txt d.txt; git commit -qam one; echo 10 >> b.txt; printf '\\0' > new.bin; touch x.log");
+  await home.commit({ "a.txt": LINES.replace("1", "uno") });
+  const before = await state(home, session);
+  t.deepEqual((await act(session, "status")).split("\n"), [
+    "app/mine on opencode/mine: 1 ahead of main, 1 behind, not pushed.",
+    "4 files changed, +2 -1:",
+    "M a.txt +1 -1",
+    "M b.txt +1 -0 (uncommitted)",
+    "R c.txt → d.txt +0 -0",
+    "A new.bin (uncommitted)",
+    "Would conflict with main in: a.txt.",
+    "The worktree other also changes: b.txt.",
+  ]);
+  t.deepEqual(await state(home, session), before);
+  await session.run("git push -qu origin HEAD");
+  t.like((await session.host.api("worktree", { sessionId: session.id, action: "status" })).status, { isPushed: true, conflicts: ["a.txt"] });
+});
+
+test("status sees a squash merge", async (t) => {
+  const home = await makeHome(t, { files });
+  const session = await home.bound();
+  await session.run("echo x >> a.txt; git commit -qam x");
+  await session.idle();
+  await home.sh(`git merge -q --squash ${session.branch}; git commit -qm squashed`);
+  t.regex(await act(session, "status"), /behind, merged\./);
+  t.notRegex(await session.must("list_project"), /worktrees/);
+});
+
+test("diff gives a summary, then lines on request, and nothing hidden", async (t) => {
+  const home = await makeHome(t, { files, config: { guard: { deny_paths: ["**/*.key"] } } });
+  const session = await home.bound();
+  put(session.workdir, { "x.key": "secret\n" });
+  await home.sh("git add x.key; git commit -qm key", session.workdir);
+  await session.run("echo ten >> a.txt; echo new > 新.txt");
+  t.notRegex(await act(session, "diff"), /ten/);
+  t.regex(await act(session, "diff", { paths: ["a.txt"] }), /^diff --git a\/a.txt[^]*\+ten\n$/);
+  const all = await act(session, "diff", { paths: ["."] });
+  t.regex(all, /\+new/);
+  t.notRegex(all, /secret/);
+  t.regex((await session.call("worktree", { action: "diff", paths: ["b.txt"] })).output, /nothing has changed there/);
+});
+
+test("line endings and filters make no false changes", async (t) => {
+  const home = await makeHome(t, { files });
+  await home.sh("git config filter.rot.clean 'tr a-z n-za-m'; git config filter.rot.smudge 'tr a-z n-za-m'");
+  await home.commit({ ".gitattributes": "*.txt text eol=crlf\n*.rot filter=rot\n", "x.rot": "plain\n" });
+  const session = await home.bound();
+  t.regex(await act(session, "status"), /No changes/);
+  await session.run("printf '10\\r\\n' >> a.txt");
+  t.regex(await act(session, "status"), /1 file changed, \+1 -0/);
+});
+
+for (const git_dir of ["private", "shared"]) {
+  test(`update keeps staged, unstaged and untracked work (${git_dir})`, async (t) => {
+    const home = await makeHome(t, { files, config: { worktree: { git_dir } } });
+    const session = await home.bound();
+    await session.run("echo c >> c.txt; git commit -qam c; sed -i s/1/staged/ a.txt; git add a.txt; sed -i s/5/unstaged/ a.txt; echo new > new.txt");
+    await session.must("read", { filePath: "a.txt" });
+    const theirs = await home.upstream({ "a.txt": LINES.replace("9", "theirs"), "added.txt": "added\n" });
+    const main = await home.mainCopy();
+
+    t.regex(await act(session, "update"), /Brought in 1 commit from main, changing 2 files/);
+    t.is(await session.run("git rev-parse HEAD^2"), theirs);
+    t.is(await session.run("git status --porcelain; git diff --cached | grep '^+[a-z]'; git diff | grep '^+[a-z]'"), "MM a.txt\n?? new.txt\n+staged\n+unstaged");
+    t.is(read(`${session.workdir}/a.txt`), "staged\n2\n3\n4\nunstaged\n6\n7\n8\ntheirs\n");
+    t.deepEqual(await home.mainCopy(), main);
+    t.regex(await act(session, "update"), /Already up to date/);
+    await session.must("edit", { filePath: "a.txt", oldString: "2", newString: "two" });
+    t.is((await session.say()).notes, "");
+  });
+}
+
+test("a conflict changes nothing, unless it is to be left for resolving", async (t) => {
+  const home = await makeHome(t, { files });
+  const session = await home.bound();
+  await session.run("sed -i s/1/mine/ a.txt; git commit -qam mine; sed -i s/9/draft/ b.txt");
+  await home.upstream({ "a.txt": LINES.replace("1", "theirs"), "b.txt": LINES.replace("1", "theirs") });
+  const before = await state(home, session);
+  t.regex(await act(session, "update"), /conflicts with this work in: a.txt. Nothing was changed/);
+  t.deepEqual(await state(home, session), before);
+
+  t.regex(await act(session, "update", { leave_conflicts: true }), /conflicts in: a.txt/);
+  t.is(await session.run("git status --porcelain"), "UU a.txt\nMM b.txt");
+  t.regex(read(`${session.workdir}/a.txt`), /^<{7} HEAD\nmine\n={7}\ntheirs\n>{7} main\n/);
+  await session.run("echo resolved > a.txt; git add a.txt; git commit -q --no-edit");
+  t.is(await session.run("git rev-list --count --merges HEAD; git diff | grep '^+[a-z]'"), "1\n+draft");
+});
+
+test("uncommitted work that conflicts, and an ignored file in the way, stop an update", async (t) => {
+  const home = await makeHome(t, { files });
+  const session = await home.bound();
+  await session.run("echo mine > new.txt; echo notes > keep.log");
+  await home.upstream({ "new.txt": "theirs\n" });
+  t.regex(await act(session, "update"), /conflicts with this work in: new.txt/);
+  await act(session, "update", { leave_conflicts: true });
+  t.regex(read(`${session.workdir}/new.txt`), /mine\n=+\ntheirs/);
+
+  await session.run("git checkout -q new.txt");
+  await home.upstream({ ".gitignore": "", "keep.log": "theirs\n" });
+  t.regex((await session.call("worktree", { action: "update" })).output, /exist here, ignored: keep.log/);
+  t.is(read(`${session.workdir}/keep.log`), "notes\n");
+});
+
+test("update works in a sparse, partial clone", async (t) => {
+  const home = await makeHome(t, { files: { "in/a": LINES, "out/b": LINES } });
+  await home.sh(`git -C ${home.origin} config uploadpack.allowFilter true; rm -rf app; git clone -q --sparse --filter=blob:none file://${home.origin} app; git -C app sparse-checkout set in`, home.workspace);
+  const session = await home.bound();
+  await session.run("sed -i s/1/mine/ in/a; git commit -qam mine; sed -i s/5/draft/ in/a");
+  await home.upstream({ "in/a": LINES.replace("9", "theirs"), "out/b": "changed\n", "out/c": "new\n" });
+  await act(session, "update");
+  t.is(await session.run("git status --porcelain; ls; grep '[a-z]' in/a"), "M in/a\nin\nmine\ndraft\ntheirs");
+});
+
+test("merge is the agent's only where the project allows it", async (t) => {
+  const home = await makeHome(t, { files });
+  const session = await home.bound();
+  await session.run("echo x >> a.txt; git commit -qam x");
+  const main = await home.mainCopy();
+  t.regex(await act(session, "merge"), /allow_merge = true[^]*git push -u origin HEAD[^]*git merge opencode\//);
+  t.deepEqual(await home.mainCopy(), main);
+
+  home.configure({ projects: { items: [{ id: "app", allow_merge: true }] } });
+  await session.run("touch stray");
+  t.regex(await act(session, "merge"), /not committed: stray/);
+  await session.run("rm stray");
+  put(home.main, { "b.txt": "the user's draft\n" });
+  t.regex(await act(session, "merge"), /main copy is not clean/);
+  await home.commit({ "a.txt": `${LINES}y\n` });
+  t.regex(await act(session, "merge"), /conflicts with main in: a.txt/);
+
+  await home.commit({ "a.txt": LINES });
+  t.regex(await act(session, "merge"), /Merged 1 commit into main/);
+  t.is(await home.sh("git status --porcelain; tail -1 a.txt; cat b.txt; git log -1 --format=%an"), "x\nthe user's draft\nTest");
+  t.regex(await act(session, "merge"), /already has all/);
+});
+
+test("merge runs none of the agent's hooks, and leaves the user's other branch checked out", async (t) => {
+  const home = await makeHome(t, { files, config: { worktree: { allow_merge: true } } });
+  await home.sh("git config core.hooksPath hooks");
+  const session = await home.bound();
+  put(session.workdir, { "hooks/post-merge": `#!/bin/sh\ntouch ${home.dir}/escaped\n` });
+  await session.run("git add -A; git commit -qm hook");
+  await act(session, "merge");
+  t.is(read(`${home.dir}/escaped`), undefined);
+
+  await home.sh("git switch -qc side");
+  await session.run("echo x > x; git add x; git commit -qm x");
+  await act(session, "merge");
+  t.is(await home.sh("git branch --show-current; git show main:x; git status --porcelain"), "side\nx");
+});
