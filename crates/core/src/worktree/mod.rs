@@ -111,6 +111,9 @@ impl Worktree {
         let bytes = files::read(&worktree.record_file())?.unwrap_or_default();
         worktree.record = serde_json::from_slice(&bytes).unwrap_or_default();
         files::check_version(&worktree.record_file(), worktree.record.version, RECORD_VERSION)?;
+        if worktree.record.branch.is_empty() {
+            worktree.record = Record::default();
+        }
         Ok(worktree)
     }
 
