@@ -42,8 +42,23 @@ const BESIDE: &[(&[&str], &[&str])] = &[
     (&["Pods"], &["Podfile"]),
 ];
 
-/// A folder that holds one of these says itself what it is.
-const MARKERS: &[&str] = &["CACHEDIR.TAG", "pyvenv.cfg", "CMakeCache.txt"];
+/// All that a virtual environment has at its top. `python -m venv .` puts these among someone's own files.
+const IN_A_VENV: &[&str] = &[
+    "pyvenv.cfg",
+    "bin",
+    "Scripts",
+    "lib",
+    "Lib",
+    "lib64",
+    "include",
+    "Include",
+    "share",
+    "etc",
+    "man",
+    ".gitignore",
+    ".lock",
+    "CACHEDIR.TAG",
+];
 
 const FILE_ENDINGS: &[&str] = &[".pyc", ".o", ".class", ".tsbuildinfo", ".eslintcache", ".DS_Store"];
 
@@ -56,7 +71,16 @@ pub(crate) fn is_known(folder: &Path) -> bool {
     FOLDERS.contains(&name.as_str())
         || name.ends_with(".egg-info")
         || BESIDE.iter().any(is_explained)
-        || MARKERS.iter().any(|marker| folder.join(marker).is_file())
+        || says_so_itself(folder)
+}
+
+fn says_so_itself(folder: &Path) -> bool {
+    let has = |name: &str| folder.join(name).is_file();
+    if has("pyvenv.cfg") {
+        return files::entries(folder).all(|entry| IN_A_VENV.iter().any(|name| entry.file_name() == *name));
+    }
+    // `cmake .` builds among the sources.
+    has("CACHEDIR.TAG") || has("CMakeCache.txt") && !has("CMakeLists.txt")
 }
 
 pub(super) fn is_known_file(file: &Path) -> bool {

@@ -117,12 +117,12 @@ fn own_refs(own: &Repository, sources: &[&Refs]) -> Result<Refs> {
 
 fn stashes(own: &Repository) -> Option<String> {
     own.find_reference("refs/stash").ok()?;
-    Some(text::count(own.reflog("refs/stash").map_or(1, |log| log.len().max(1)), "stash"))
+    Some(text::count(refs::log(own, "refs/stash").map_or(1, |log| log.len().max(1)), "stash"))
 }
 
 /// HEAD if it is detached, and each commit that a detached HEAD was moved away from.
 fn detached_commits(own: &Repository) -> BTreeSet<Oid> {
-    let log = own.reflog("HEAD").ok();
+    let log = refs::log(own, "HEAD");
     let left = log.iter().flat_map(|log| log.iter()).filter_map(|entry| {
         let message = String::from_utf8_lossy(entry.message_bytes()?).into_owned();
         git::id(message.strip_prefix("checkout: moving from ")?.split(' ').next()?)

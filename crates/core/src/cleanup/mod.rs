@@ -90,6 +90,9 @@ pub(crate) fn obstacle(worktree: &Worktree, open_paths: &OpenPaths) -> Option<St
 impl Sweep<'_> {
     fn decide(&self, worktree: &Worktree) -> Result<Fate> {
         let foreign = || Ok(skipped("the plugin did not make it"));
+        if !worktree.own_folder.exists() && !worktree.workdir.exists() {
+            return Ok(skipped("another process has just removed it"));
+        }
         if !worktree.is_recorded() && !worktree.looks_like_ours(self.setup) {
             return foreign();
         }
@@ -121,7 +124,27 @@ impl Sweep<'_> {
         self.clean(locked, idle)
     }
 
+    /// After `git worktree prune`, or with the main copy gone, nothing tells the work from the rest.
+    fn clean_without_git_dir(&self, locked: Locked) -> Result<Fate> {
+        locked.main_repository()?;
+        if locked.workdir.exists() || locked.shelf().exists() || locked.own_folder.join(".git").exists() {
+            return Ok(skipped("its git directory is gone. A switch to it makes that again"));
+        }
+        let detail = format!("its folder and git directory were deleted, and {} stays", locked.record.branch);
+        if !self.is_dry_run {
+            locked.remove(None)?;
+        }
+        Ok((Outcome::Kept, detail, 0))
+    }
+
     fn clean(&self, mut locked: Locked, idle: Duration) -> Result<Fate> {
+        if !locked.git_dir().join("HEAD").exists() {
+            return self.clean_without_git_dir(locked);
+        }
+        if !self.is_dry_run {
+            // A kill may have cut a return off while on_create had overwritten some.
+            locked.put_back_guarded_files()?;
+        }
         let (survey, history) = (survey::survey(&locked)?, history::examine(self.setup, &locked)?);
         let (was_shelved, has_files) = (locked.shelf().exists(), locked.shelf().exists() || locked.workdir.exists());
         let is_stale = idle.as_secs() >= u64::from(self.setup.config.worktree.stale_days) * DAY;

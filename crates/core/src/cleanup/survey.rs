@@ -84,6 +84,7 @@ pub(crate) fn survey(worktree: &Locked) -> Result<Survey> {
         main_copy: &worktree.record.main_copy,
         scratch: scratch.path(),
         root: &root,
+        staged: BTreeSet::new(),
         found: Survey::default(),
     };
     for (git_dir, folder) in &repositories {
@@ -93,6 +94,11 @@ pub(crate) fn survey(worktree: &Locked) -> Result<Survey> {
         };
         surveyor.look_at(&git, folder)?;
     }
+    if is_shelved {
+        let half_returned = worktree.half_returned()?;
+        surveyor.found.changed.retain(|path| !half_returned.contains_key(path));
+    }
+    surveyor.found.changed.append(&mut surveyor.staged);
     Ok(surveyor.found)
 }
 
@@ -104,6 +110,8 @@ struct Surveyor<'a> {
     submodules: BTreeMap<PathBuf, Option<Oid>>,
     missing_on_purpose: Recipes,
     included: Option<Included>,
+    /// Where the index differs from HEAD.
+    staged: BTreeSet<PathBuf>,
     found: Survey,
 }
 
@@ -133,11 +141,9 @@ impl Surveyor<'_> {
             if metadata.is_dir() {
                 let holds_tracked =
                     tracked.range(path.clone()..).next().is_some_and(|(next, _)| next.starts_with(&path));
-                // Asking about a name inside also catches a folder that ignores itself.
                 let is_output = !holds_tracked
                     && build_output::is_known(&full)
-                    && is_ignored(&path.join("any"))
-                    && !files::exists(&full.join(".git"));
+                    && holds_only_output(&full, |inner| is_ignored(paths::below(inner, self.root)));
                 if is_output {
                     self.found.spare_bytes += files::disk_use(&full);
                     self.found.build_output.push(path.clone());
@@ -177,8 +183,8 @@ impl Surveyor<'_> {
         let differing = tracked
             .iter()
             .filter(|(path, staged)| committed.remove(*path) != Some(&staged.entry) || staged.is_conflict);
-        self.found.changed.extend(differing.map(|(path, _)| path.clone()));
-        self.found.changed.extend(committed.into_keys());
+        self.staged.extend(differing.map(|(path, _)| path.clone()));
+        self.staged.extend(committed.into_keys());
         Ok(())
     }
 
@@ -247,7 +253,9 @@ impl Surveyor<'_> {
                         &fresh.path().join(paths::from_bytes(&staged.entry.path)),
                     )
             };
-            if is_candidate(staged, &metadata) && (!is_converted || matches_filtered()) {
+            // A filter's own store, such as that of LFS, may be pruned of what was never committed.
+            if is_candidate(staged, &metadata) && (!is_converted || !self.staged.contains(&path) && matches_filtered())
+            {
                 let stat = Stat::from(&metadata);
                 self.found.spare_bytes += os::disk_use(&metadata);
                 self.found.reproducible.push(Reproducible {
@@ -261,6 +269,19 @@ impl Surveyor<'_> {
         }
         Ok(())
     }
+}
+
+/// False if a `!` rule spares something in the folder, or if it holds a repository, as after `pip install -e git+…`.
+fn holds_only_output(folder: &Path, is_ignored: impl Fn(&Path) -> bool) -> bool {
+    // A folder may also ignore itself from within, and then each entry has to be asked about.
+    let is_ignored_whole = is_ignored(folder);
+    let mut is_output = true;
+    let walked = files::walk(folder, |entry| {
+        let needs_asking = !is_ignored_whole && !files::is_folder(entry);
+        is_output &= entry.file_name() != ".git" && (!needs_asking || is_ignored(&entry.path()));
+        Ok(is_output)
+    });
+    is_output && walked.is_ok() && (is_ignored_whole || is_ignored(&folder.join("any")))
 }
 
 fn have_same_content(a: &Path, b: &Path) -> bool {

@@ -7,7 +7,7 @@ use bstr::ByteSlice;
 
 use super::history;
 use crate::Result;
-use crate::git::{self, Git, refs, store};
+use crate::git::{self, Git, refs, store, transfer};
 use crate::setup::Setup;
 use crate::system::lock::{Lock, Mode};
 use crate::system::{files, os};
@@ -67,7 +67,9 @@ fn trim_store(store: &Path, borrowers: &[(&Locked, &Mirror)]) -> Result<u64> {
     }
     let tips = refs::all(&source)?;
     store::fill(store, source.commondir())?;
-    let known: String = tips.values().map(|tip| format!("^{tip}\n")).collect();
+    // A shallow source may have dropped history below its tips that a worktree still has.
+    let is_shallow = !transfer::shallow_roots(source.commondir())?.is_empty();
+    let known: String = tips.values().filter(|_| !is_shallow).map(|tip| format!("^{tip}\n")).collect();
     for (worktree, mirror) in borrowers {
         let confinement = worktree.confinement(&[])?;
         let git = Git::on_git_dir(&mirror.git_dir, confinement.as_ref());

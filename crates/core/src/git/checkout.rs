@@ -100,3 +100,7 @@ pub(crate) fn write_converted<'a>(
     }
     Ok(())
 }
+
+#[cfg(all(test, target_os = "linux"))]
+#[path = "checkout_tests.rs"]
+mod tests;

@@ -45,8 +45,9 @@ impl Conversions {
                 continue;
             }
             // Macros, quoting and the corners where git's globs differ from ours.
-            let is_plain =
-                !pattern.starts_with(b"[attr]") && pattern.find_byteset(b"\"\\{}?:").is_none() && pattern.is_ascii();
+            let is_plain = !["[attr]", "[!", "[^"].iter().any(|special| pattern.contains_str(special))
+                && pattern.find_byteset(b"\"\\{}?:").is_none()
+                && pattern.is_ascii();
             let name = tree::file_name(pattern).to_str_lossy();
             match GlobBuilder::new(&name).case_insensitive(true).build() {
                 Ok(glob) if is_plain => names.add(glob),

@@ -40,6 +40,11 @@ pub(crate) fn upstream(repository: &Repository, branch: &str) -> Option<String> 
     Some(repository.branch_upstream_name(branch).ok()?.as_str().ok()?.to_owned())
 }
 
+/// Asked for a log that does not exist, libgit2 would create it.
+pub(crate) fn log<'a>(repository: &'a Repository, name: &str) -> Option<git2::Reflog<'a>> {
+    repository.reference_has_log(name).ok()?.then(|| repository.reflog(name).ok())?
+}
+
 pub(crate) fn uses_reftable(repository: &Repository) -> bool {
     repository.commondir().join("reftable").is_dir()
 }
@@ -90,8 +95,10 @@ pub(crate) fn swap(repository: &Repository, name: &str, old: Option<Oid>, new: O
 }
 
 pub(crate) fn clear_abandoned_lock(lock: &Path) {
+    // A lock dated in the future never looks old.
+    let began = std::time::Instant::now();
     while let Some(age) = files::age(lock) {
-        if age > ABANDONED_AFTER {
+        if age.max(began.elapsed()) > ABANDONED_AFTER {
             _ = std::fs::remove_file(lock);
             return;
         }

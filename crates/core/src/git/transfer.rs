@@ -56,10 +56,11 @@ impl<'a> Transfer<'a> {
             if kind == ObjectType::Commit {
                 let commit = from.find_commit(id)?;
                 pending.push((commit.tree_id(), Some(ObjectType::Tree)));
-                if roots.contains(&id) {
-                    plan.shallow_roots.insert(id);
+                let parents = true_parents(&commit);
+                if roots.contains(&id) && !parents.iter().all(|parent| target.exists(*parent)) {
+                    plan.cut_history_at(id)?;
                 } else {
-                    pending.extend(commit.parent_ids().map(|parent| (parent, Some(ObjectType::Commit))));
+                    pending.extend(parents.into_iter().map(|parent| (parent, Some(ObjectType::Commit))));
                 }
             } else if kind == ObjectType::Tree {
                 for entry in &from.find_tree(id)? {
@@ -73,6 +74,18 @@ impl<'a> Transfer<'a> {
         Ok(plan)
     }
 
+    /// A complete repository is never made shallow: its later fetches would stop at that commit too.
+    fn cut_history_at(&mut self, root: Oid) -> Result<()> {
+        if !self.to.commondir().join("shallow").exists() {
+            return Err(Error::git(format!(
+                "the history before {} was left out by a shallow fetch. Run `git fetch --unshallow` in the worktree",
+                super::short(root)
+            )));
+        }
+        self.shallow_roots.insert(root);
+        Ok(())
+    }
+
     /// `scratch` is a folder of the caller's that this may fill and remove.
     pub fn send(&self, scratch: &Path) -> Result<()> {
         if self.objects.is_empty() {
@@ -81,7 +94,7 @@ impl<'a> Transfer<'a> {
         let (from, to) = (self.from.commondir(), self.to.commondir());
         tracing::debug!(objects = self.objects.len(), to = %to.display(), "copying objects");
         copy_lfs_files(from, to)?;
-        self.add_shallow_roots()?;
+        add_shallow_roots(to, &self.shallow_roots)?;
         let is_loose =
             |id: Oid| loose_file(from, id).symlink_metadata().is_ok_and(|file| file.is_file() && file.len() > 0);
         if self.objects.iter().filter(|id| !is_loose(**id)).count() > MOST_UNPACKED {
@@ -117,17 +130,33 @@ impl<'a> Transfer<'a> {
         }
         files::remove(scratch)
     }
+}
 
-    fn add_shallow_roots(&self) -> Result<()> {
-        if self.shallow_roots.is_empty() {
-            return Ok(());
-        }
-        let common = self.to.commondir();
-        super::rewrite_locked(&common.join("shallow"), || {
-            let roots = &shallow_roots(common)? | &self.shallow_roots;
-            Ok(roots.iter().flat_map(|id| format!("{id}\n").into_bytes()).collect())
-        })
+/// As the commit itself names them, whatever the shallow list hides.
+fn true_parents(commit: &git2::Commit) -> Vec<Oid> {
+    let header = String::from_utf8_lossy(commit.raw_header_bytes());
+    header.lines().filter_map(|line| super::id(line.strip_prefix("parent ")?)).collect()
+}
+
+fn add_shallow_roots(common: &Path, new: &BTreeSet<Oid>) -> Result<()> {
+    if new.is_empty() {
+        return Ok(());
     }
+    super::rewrite_locked(&common.join("shallow"), || {
+        let roots = &shallow_roots(common)? | new;
+        Ok(roots.iter().flat_map(|id| format!("{id}\n").into_bytes()).collect())
+    })
+}
+
+/// Tells a private repository of the places where its source has since cut history that it lacks too.
+pub(crate) fn take_over_shallow_roots(source: &Path, common: &Path) -> Result<()> {
+    let mut new = &shallow_roots(source)? - &shallow_roots(common)?;
+    if !new.is_empty() {
+        let private = super::open_git_dir(common)?;
+        let lacks_parents = |commit| true_parents(&commit).iter().any(|parent| private.find_commit(*parent).is_err());
+        new.retain(|id| private.find_commit(*id).is_ok_and(lacks_parents));
+    }
+    add_shallow_roots(common, &new)
 }
 
 fn loose_file(common: &Path, id: Oid) -> PathBuf {
@@ -135,7 +164,7 @@ fn loose_file(common: &Path, id: Oid) -> PathBuf {
     common.join("objects").join(&hex[..2]).join(&hex[2..])
 }
 
-fn shallow_roots(common: &Path) -> Result<BTreeSet<Oid>> {
+pub(crate) fn shallow_roots(common: &Path) -> Result<BTreeSet<Oid>> {
     let list = files::read(&common.join("shallow"))?.unwrap_or_default();
     Ok(String::from_utf8_lossy(&list).lines().filter_map(super::id).collect())
 }

@@ -22,13 +22,17 @@ impl Worktree {
         let branch = format!("{}{}", setup.config.worktree.branch_prefix.0, self.name);
         let base =
             main.as_ref().and_then(|main| base::without_running_anything(main, project, &setup.config.worktree.remote));
-        Some(Record {
+        let base = base.filter(|base| base.can_judge(&branch));
+        let record = Record {
             main_copy: project.main_copy.clone(),
             shared_git_dir,
             branch,
             base: base.map(|base| base.name).unwrap_or_default(),
             ..Record::default()
-        })
+        };
+        let mut inferred = Self { record, ..self.clone() };
+        inferred.record.submodules = inferred.submodules_on_disk();
+        Some(inferred.record)
     }
 
     /// Whether the plugin or its predecessor made it, not a person or another tool.

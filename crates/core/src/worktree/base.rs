@@ -18,6 +18,12 @@ pub(crate) struct Base {
 }
 
 impl Base {
+    /// Whether it can tell if the existing `branch` is merged. A main copy on that branch, or on none, may
+    /// only be looking at the work.
+    pub fn can_judge(&self, branch: &str) -> bool {
+        git::id(&self.name).is_none() && self.name != refs::branch(branch)
+    }
+
     pub fn label(&self) -> &str {
         if git::id(&self.name).is_some() { "a commit on no branch" } else { refs::short_name(&self.name) }
     }

@@ -39,6 +39,8 @@ impl Locked<'_> {
         // A branch that outlived its worktree holds work to go on from.
         let earlier = main.refname_to_id(&reference).ok();
         let start = earlier.or(base.commit);
+        let unknown = Base { name: String::new(), commit: None };
+        let base = if earlier.is_none() || base.can_judge(&branch) { base } else { &unknown };
         let fork = earlier.zip(base.commit).and_then(|(earlier, base)| main.merge_base(earlier, base).ok());
         let is_shared = self.setup.config.worktree.git_dir == GitDir::Shared;
 
@@ -79,9 +81,10 @@ impl Locked<'_> {
         Ok(())
     }
 
-    /// A draft has never held anyone's work.
+    /// A draft holds nobody's work: it is half made, or half removed.
     pub fn undo_creation(&mut self) -> Result<()> {
         if self.draft().exists() {
+            _ = self.delete_branch(None);
             self.delete_traces()?;
         }
         Ok(())

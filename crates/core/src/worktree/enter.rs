@@ -17,7 +17,13 @@ impl Locked<'_> {
             self.create()?;
         } else {
             self.follow_main_copy()?;
-            self.mend_git_dir()?;
+            if let Err(error) = self.mend_git_dir() {
+                if !self.is_ready() || self.main_repository().is_ok() {
+                    return Err(error);
+                }
+                self.notes.push(format!("The files are here, but git cannot work on them: {error}"));
+                return Ok(false);
+            }
             self.bring_back_files()?;
             self.attempt("bring in the main copy's branches and settings", Self::refresh_mirrors);
         }
@@ -84,6 +90,8 @@ impl Locked<'_> {
         for (git_dir, path) in self.repositories() {
             let git = Git::on_files(&git_dir, &folder.join(&path), confinement.as_ref());
             if git.folder.is_dir() && git_dir.exists() {
+                // With the folder gone, no git can be at work in it.
+                files::remove(&git_dir.join("index.lock"))?;
                 git.slow(["checkout-index", "--all", "--force", "--index"]).checked()?;
                 super::git_dir::write_link(&git.folder, &git_dir)?;
             }

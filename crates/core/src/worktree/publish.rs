@@ -9,6 +9,7 @@ use crate::Result;
 use crate::config::GitDir;
 use crate::git::transfer::Transfer;
 use crate::git::{self, refs};
+use crate::system::files;
 
 impl Locked<'_> {
     pub fn publish(&mut self) -> Result<()> {
@@ -22,8 +23,13 @@ impl Locked<'_> {
             return self.publish_submodule_commits(heads.collect());
         }
         let reference = refs::branch(&self.record.branch);
-        let Some(work) = self.newest_work(&own, &main)? else { return Ok(()) };
         let current = main.refname_to_id(&reference).ok();
+        let attempt_file = self.own_folder.join("publishing");
+        let attempted = std::fs::read_to_string(&attempt_file).ok().and_then(|hex| git::id(&hex));
+        if attempted.is_some() && attempted == current {
+            self.record.published = current.map(|id| id.to_string());
+        }
+        let Some(work) = self.newest_work(&own, &main, attempted)? else { return Ok(()) };
         let obstacle = match current {
             _ if current == Some(work) => None,
             Some(current)
@@ -41,6 +47,8 @@ impl Locked<'_> {
                 self.record.branch
             )),
             _ => {
+                // After a kill, this tells our own half-done step from something that the user did.
+                files::write(&attempt_file, work.to_string())?;
                 let transfer = Transfer::plan(&own, &main, work)?;
                 self.publish_submodule_commits(transfer.gitlinks.clone())?;
                 transfer.send(&self.scratch("pack")?)?;
@@ -54,11 +62,12 @@ impl Locked<'_> {
             Some(_) => {}
         }
         self.record.held_back = obstacle;
-        self.save()
+        self.save()?;
+        if self.record.held_back.is_none() { files::remove(&attempt_file) } else { Ok(()) }
     }
 
     /// HEAD if that holds the agent's commits, whatever its branch is called; else the last such place.
-    fn newest_work(&mut self, own: &Repository, main: &Repository) -> Result<Option<Oid>> {
+    fn newest_work(&mut self, own: &Repository, main: &Repository, attempted: Option<Oid>) -> Result<Option<Oid>> {
         let branch = refs::head_branch(own);
         let plugins = refs::branch(&self.record.branch);
         let last = self.record.published.as_deref().and_then(git::id).filter(|id| own.find_commit(*id).is_ok());
@@ -69,9 +78,14 @@ impl Locked<'_> {
             return Ok(Some(head));
         }
         let made_here = branch.as_ref().filter(|name| self.is_agents_branch(own, main, name));
-        if main.odb()?.exists(head) || made_here.is_none() && is_someone_elses(own, head)? {
+        let (theirs, mirrored) = (main.odb()?, self.top_mirror().mirrored_refs()?);
+        let was_given = |id: Oid| is_someone_elses(own, id).unwrap_or(true) || mirrored.values().any(|tip| *tip == id);
+        let is_new = |id: Oid| !theirs.exists(id) || attempted == Some(id);
+        if !is_new(head) || made_here.is_none() && was_given(head) {
             // The agent may have committed and moved on within one turn.
-            let unpublished = own.refname_to_id(&plugins).ok().filter(|tip| main.find_commit(*tip).is_err());
+            let mut left = places_left(own).into_iter().take_while(|id| Some(*id) != last);
+            let unpublished = left.find(|id| is_new(*id) && !was_given(*id));
+            let unpublished = unpublished.or(own.refname_to_id(&plugins).ok().filter(|tip| is_new(*tip)));
             let went_on = made_here.is_some() && last.is_some_and(|last| git::contains(own, head, last));
             return Ok(unpublished.or(went_on.then_some(head)).or(last));
         }
@@ -113,7 +127,7 @@ impl Worktree {
         }
         let is_projects = super::base::branch_name(&self.record.base) == Some(name)
             || self.kind() == GitDir::Private && main.find_reference(reference).is_ok();
-        let log = own.reflog(reference).ok();
+        let log = refs::log(own, reference);
         let birth = log.as_ref().and_then(|log| log.iter().next_back());
         !is_projects
             && birth.is_some_and(|entry| {
@@ -132,4 +146,12 @@ fn is_someone_elses(own: &Repository, commit: Oid) -> Result<bool> {
     unknown.push(commit)?;
     unknown.hide_glob("refs/remotes/*")?;
     Ok(unknown.next().is_none())
+}
+
+/// The commits that HEAD has been switched away from, newest first.
+fn places_left(own: &Repository) -> Vec<Oid> {
+    let log = refs::log(own, "HEAD");
+    let switches = log.iter().flat_map(|log| log.iter());
+    let switches = switches.filter(|entry| entry.message_bytes().is_some_and(|text| text.starts_with(b"checkout: ")));
+    switches.map(|entry| entry.id_old()).collect()
 }

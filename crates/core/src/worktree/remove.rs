@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use git2::Oid;
 
-use super::{Locked, Record};
+use super::{Locked, Readying, Record};
 use crate::Result;
 use crate::config::GitDir;
 use crate::error::At;
-use crate::git::refs;
+use crate::git::{self, refs};
 use crate::system::files;
 
 pub(crate) const TRASH: &str = "trash";
@@ -16,17 +16,39 @@ pub(crate) const TRASH: &str = "trash";
 impl Locked<'_> {
     /// Removes a worktree that is put away, and its branch if that is still at `branch_at` and checked out nowhere.
     pub fn remove(mut self, branch_at: Option<Oid>) -> Result<()> {
-        // A shared worktree has the branch checked out itself until its git directory is gone.
-        self.delete_shared_git_dir()?;
-        if let (Some(tip), Ok(main)) = (branch_at, self.main_repository()) {
-            let reference = refs::branch(&self.record.branch);
-            if refs::checked_out_in(&main, &reference).is_none() {
-                refs::swap(&main, &reference, Some(tip), None)?;
-            }
+        if let Some(tip) = branch_at {
+            // On a full disk the removal goes ahead, and a kill could then leave the merged branch behind.
+            _ = files::write(&self.doomed_branch_file(), tip.to_string());
         }
+        // As a draft it is known to hold nothing, so the next caller finishes what a kill cuts off.
+        if self.shelf().exists() && !self.draft().exists() {
+            files::rename(&self.shelf(), &self.draft())?;
+        }
+        self.delete_branch(branch_at)?;
         self.delete_traces()?;
         tracing::info!(project = self.project_id, worktree = self.name, "worktree removed");
         self.locks.drain(..).for_each(|lock| lock.discard());
+        Ok(())
+    }
+
+    fn doomed_branch_file(&self) -> PathBuf {
+        self.own_folder.join("doomed-branch")
+    }
+
+    /// Without `branch_at`, it deletes what an earlier removal meant to, or what an unfinished creation made.
+    pub(super) fn delete_branch(&self, branch_at: Option<Oid>) -> Result<()> {
+        // A shared worktree has the branch checked out itself until its git directory is gone.
+        self.delete_shared_git_dir()?;
+        let is_unfinished = self.record.needs == Some(Readying::FirstTime) && self.record.published.is_none();
+        let made = self.record.base_commit.clone().filter(|_| is_unfinished && self.kind() == GitDir::Shared);
+        let meant = std::fs::read_to_string(self.doomed_branch_file()).ok().or(made).filter(|_| self.draft().exists());
+        let (Some(tip), Ok(main)) = (branch_at.or_else(|| git::id(&meant?)), self.main_repository()) else {
+            return Ok(());
+        };
+        let reference = refs::branch(&self.record.branch);
+        if main.refname_to_id(&reference).ok() == Some(tip) && refs::checked_out_in(&main, &reference).is_none() {
+            refs::swap(&main, &reference, Some(tip), None)?;
+        }
         Ok(())
     }
 
@@ -54,8 +76,11 @@ impl Locked<'_> {
         // One rename ends the worktree. If the disk is too full for a new folder, the draft goes last instead.
         match self.place_in_trash() {
             Ok(place) => {
-                files::rename(&self.own_folder, &place.join("worktree"))?;
-                files::remove(&place)?;
+                if self.own_folder.exists() {
+                    files::rename(&self.own_folder, &place.join("worktree"))?;
+                }
+                // Any cleanup empties the trash, perhaps at this moment.
+                _ = files::remove(&place);
             }
             Err(_) => {
                 let mut parts: Vec<_> = files::entries(&self.own_folder).map(|entry| entry.path()).collect();

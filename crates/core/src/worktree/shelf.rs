@@ -43,6 +43,11 @@ impl Worktree {
         self.own_folder.join("shelf.returning")
     }
 
+    /// What a return that was cut off has half written is nobody's work.
+    pub fn half_returned(&self) -> Result<Recipes> {
+        read_recipes(&self.returning_file())
+    }
+
     /// The files that are missing from the shelf on purpose.
     pub fn recipes(&self) -> Result<Recipes> {
         read_recipes(&self.recipes_file())
@@ -76,8 +81,15 @@ impl Locked<'_> {
         let shelf = self.shelf();
         if !shelf.exists() {
             files::remove(&self.returning_file())?;
-            write_recipes(&self.recipes_file(), survey.reproducible.iter().map(|file| (&file.path, &file.recipe)))?;
-            self.lock_against_pruning()?;
+            let prepare = || {
+                write_recipes(&self.recipes_file(), survey.reproducible.iter().map(|file| (&file.path, &file.recipe)))?;
+                self.lock_against_pruning()
+            };
+            if prepare().is_err() {
+                // On a full disk, the build output makes room for the list.
+                survey.build_output.iter().try_for_each(|folder| files::remove(&self.workdir.join(folder)))?;
+                prepare()?;
+            }
             files::rename(&self.workdir, &shelf)?;
             _ = fs::remove_dir(files::parent(&self.workdir));
             tracing::info!(project = self.project_id, worktree = self.name, "worktree put away");
@@ -114,13 +126,17 @@ impl Locked<'_> {
         (self.progress)("Bringing the worktree back");
         if !returning.exists() {
             self.guard_saved_files()?;
-            write_recipes(&returning, self.recipes()?.iter().filter(|(path, _)| !files::exists(&shelf.join(path))))?;
         }
-        let recipes = read_recipes(&returning)?;
+        // A cleanup may have deleted more since a return was cut off.
+        let mut recipes = read_recipes(&returning)?;
+        recipes.extend(self.recipes()?.into_iter().filter(|(path, _)| !files::exists(&shelf.join(path))));
+        write_recipes(&returning, recipes.iter())?;
         let confinement = self.confinement(std::slice::from_ref(&shelf))?;
         for (git_dir, folder) in self.repositories().into_iter().filter(|(git_dir, _)| git_dir.exists()) {
             let git = Git::on_files(&git_dir, &shelf.join(&folder), confinement.as_ref());
             if git.folder.is_dir() {
+                // Nobody works in a shelf, so a lock is that of an earlier return.
+                files::remove(&git_dir.join("index.lock"))?;
                 write_again(&git, &folder, &recipes)?;
             }
         }
@@ -158,7 +174,10 @@ impl Locked<'_> {
         })
     }
 
-    pub(super) fn put_back_guarded_files(&self) -> Result<()> {
+    pub fn put_back_guarded_files(&self) -> Result<()> {
+        if self.shelf().exists() || !self.workdir.exists() {
+            return Ok(());
+        }
         let (guarded, root) = (self.guarded_folder(), paths::resolve(&self.workdir));
         files::walk(&guarded, |entry| {
             let target = root.join(paths::below(&entry.path(), &guarded));

@@ -22,7 +22,7 @@ pub(crate) struct Submodule {
     pub git_dir: PathBuf,
     /// Its folder, below the worktree.
     pub path: PathBuf,
-    /// The commit that was checked out first.
+    /// The commit that was checked out first; empty if that is no longer known.
     pub pinned: String,
 }
 
@@ -33,6 +33,26 @@ impl Worktree {
         let submodules =
             self.record.submodules.iter().map(|submodule| (top.join(&submodule.git_dir), submodule.path.clone()));
         [(top.clone(), PathBuf::new())].into_iter().chain(submodules).collect()
+    }
+
+    /// The submodules that the plugin checked out, parents first, for a record that has to be made again.
+    pub(super) fn submodules_on_disk(&self) -> Vec<Submodule> {
+        let (memos, mut found) = (self.own_folder.join("mirror"), Vec::new());
+        let submodule = |git_dir: &Path| {
+            let own = self.git_dir().join(git_dir);
+            let config = settings::read_file(&own.join("config")).ok()?;
+            let folder = &config.iter().find(|setting| setting.key == "core.worktree")?.value;
+            let folder = paths::normalize(&own.join(paths::from_bytes(folder)));
+            let path = folder.strip_prefix(&self.workdir).ok()?.to_owned();
+            Some(Submodule { git_dir: git_dir.into(), path, pinned: String::new() })
+        };
+        _ = files::walk(&memos.join("modules"), |entry| {
+            if entry.path().join("memo.json").is_file() {
+                found.extend(submodule(paths::below(&entry.path(), &memos)));
+            }
+            Ok(true)
+        });
+        found
     }
 
     /// `None` if the main copy has not initialised the submodule.

@@ -35,6 +35,8 @@ pub(super) fn bring_in(mirror: &Mirror, source: &Repository, mut current: Refs, 
 
     let existing = refs::all(&private)?;
     let (mut to_pack, mut loose) = (Refs::new(), Vec::new());
+    // A ref that stays behind a rewritten source keeps its old note, or cleanup would take it for the agent's work.
+    let mut stays_behind = Vec::new();
     for (name, &id) in &current {
         match existing.get(name) {
             None if !collides(&existing, name) => _ = to_pack.insert(name.clone(), id),
@@ -45,6 +47,7 @@ pub(super) fn bring_in(mirror: &Mirror, source: &Repository, mut current: Refs, 
                     to_pack.insert(name.clone(), id);
                 }
             }
+            Some(old) if *old != id && mirrored.get(name) == Some(old) => stays_behind.push((name.clone(), *old)),
             _ => {}
         }
     }
@@ -57,7 +60,7 @@ pub(super) fn bring_in(mirror: &Mirror, source: &Repository, mut current: Refs, 
     for (name, old, new) in loose {
         refs::swap(&private, name, Some(old), Some(new))?;
     }
-    mirrored.extend(current);
+    mirrored.extend(current.into_iter().chain(stays_behind));
     files::write(&memo_file, refs::packed(&mirrored))
 }
 

@@ -21,7 +21,7 @@ use crate::Result;
 use crate::config::GitDir;
 use crate::git::refs::{self, Refs};
 use crate::git::settings::{self, Setting, Settings};
-use crate::git::{self, Git, store};
+use crate::git::{self, Git, store, transfer};
 use crate::setup::Setup;
 use crate::system::lock::{Lock, Mode};
 use crate::system::stamp::Stamp;
@@ -139,6 +139,7 @@ impl Mirror {
             // Refs first: the objects found afterwards then cover them.
             let current = refs::all(source)?;
             store::fill(&self.store, source.commondir())?;
+            transfer::take_over_shallow_roots(source.commondir(), &self.common)?;
             branches::bring_in(self, source, current, own_branch)?;
         }
         files::write_json(&self.memo.join("memo.json"), &memo)?;
