@@ -65,6 +65,7 @@ const WORK = {
   "a file that a rule spares in build output": "mkdir dist; echo x > dist/keep",
   "a repository among the dependencies": `mkdir -p node_modules/a; cd node_modules/a; git init -q; ${commit("a")}`,
   "a script beside a virtual environment's files": "mkdir lab; cd lab; touch pyvenv.cfg; echo '*' > .gitignore; echo x > mine.py",
+  "a submodule that the agent added": `git init -q $TMPDIR/lib; (cd $TMPDIR/lib; ${commit("a")}); git submodule -q add $TMPDIR/lib; cd lib; ${commit("b")}`,
   "a conflict": `git switch -q --detach; ${commit("a", "1")}; one=$(git rev-parse HEAD); git switch -q -; ${commit("a", "2")}; ! git merge -q $one`,
 };
 

@@ -67,7 +67,8 @@ inBothModes(test, "a main copy that was moved is followed", async (t, mode) => {
   await session.idle();
   t.notRegex(await cleanUp(session), /removed/);
 
-  home.configure({ projects: { items: [{ id: "app", repo_path: moved }] } });
+  if (mode === "private") home.configure({ projects: { items: [{ id: "app", repo_path: moved }] } });
+  else await session.must("register_project", { dir: moved, id: "app", move: false });
   const head = await turn(session, "git add work; git commit -qm work; git rev-parse HEAD");
   t.is(await home.sh(`git rev-parse ${session.branch}`, moved), head);
 });
@@ -85,6 +86,30 @@ test("a rewind and gc in the main copy, or its deletion, costs a worktree nothin
   t.is(await home.sh(`git show ${session.branch}:base; cd ..; rm -rf app`), "base");
   t.regex(await cleanUp(session), /put away.*the main copy is gone/);
   t.is(await turn(session, look), before);
+});
+
+inBothModes(test, "work that is put away survives a fresh clone in the main copy's place", async (t, mode) => {
+  const home = await homeFor(t, mode);
+  const session = await home.bound();
+  await turn(session, `${commit("a")}; echo staged > s; git add s`);
+  const before = tree(session.workdir);
+  await cleanUp(session);
+  await home.sh(`cd ..; rm -rf app; git clone -q '${home.origin}' app`);
+  await turn(session, "git status");
+  t.deepEqual(tree(session.workdir), before);
+});
+
+inBothModes(test, "worktrees go on after their root was moved and the store deleted", async (t, mode) => {
+  const home = await homeFor(t, mode);
+  await home.repo(`${home.tmp}/lib`);
+  await home.sh(`git submodule -q add '${home.tmp}/lib'; git commit -qm lib`);
+  const session = await home.bound();
+  await turn(session, `${commit("a")}; echo edit >> lib/README.md`);
+  await session.must("leave_project");
+  await home.sh(`mv '${home.worktrees}' ~/moved; rm -rf ~/moved/.relay/app/store`);
+  home.configure({ paths: { worktree_root: "~/moved" } });
+  await session.switch();
+  t.is(await session.run("git log --format=%s; git status --porcelain; git -C lib diff --name-only"), "a\nlib\ninitial\n M lib\nREADME.md");
 });
 
 inBothModes(test, "a damaged record is made again, in place or put away", async (t, mode) => {

@@ -101,6 +101,15 @@ inBothModes(test, "submodules need no network, and work in them is put away and 
   t.is(read(`${home.main}/deps/lib/inner/deep`), "deep\n");
 });
 
+inBothModes(test, "a submodule's commits can be merged, and the worktree then goes", async (t, mode) => {
+  const home = await shaped(t, mode, SUBMODULES);
+  const session = await home.bound();
+  await turn(session, `(cd deps/lib; ${commit("x")}); git commit -qam bump`);
+  await home.sh(`git merge -q ${session.branch}`);
+  t.regex(await cleanUp(session), /removed with its branch, merged/);
+  t.is(await home.sh(`(cd deps/lib; ${PRUNE}); git submodule -q update --no-fetch; cat deps/lib/x`), "x");
+});
+
 test("an unused worktree with submodules is removed, and one that the main copy lacks is named", async (t) => {
   const home = await shaped(t, "private", `${SUBMODULES}; git -C deps/lib submodule -q deinit inner; rm -rf .git/modules/deps/lib/modules`);
   const session = await home.bound();

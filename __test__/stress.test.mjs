@@ -11,6 +11,7 @@ const SEED = Number(process.env.RELAY_STRESS_SEED ?? 1);
 const PROCESSES = 8;
 const STEPS = ["switch", "switch", "write", "write", "commit", "stash", "leave", "cleanup", "cleanup", "idle", "idle", "fresh"];
 const FILES = Object.fromEntries(Array.from({ length: 60 }, (_, n) => [`src/${n % 6}/${n}.txt`, `file ${n}\n`]));
+const BESIDES = { "lib/code": "code\n", ".env": "A=1\n" };
 
 function generator(seed) {
   let state = (seed * 2654435761) % 2147483647 || 1;
@@ -103,7 +104,7 @@ class Worker {
     const published = (await this.home.sh(`git ls-tree --name-only ${session.branch}`)).split("\n");
     const isLost = ({ name, text, way }) =>
       way === "stash" ? !stashed.includes(`+${text}\n`) && !stashed.endsWith(`+${text}`) : read(`${session.workdir}/${name}`) !== `${text}\n` || (way === "commit" && !published.includes(name));
-    const changed = Object.keys(FILES).filter((name) => read(`${session.workdir}/${name}`) !== FILES[name]);
+    const changed = Object.entries({ ...FILES, ...BESIDES }).filter(([name, text]) => read(`${session.workdir}/${name}`) !== text);
     this.tally.lost.push(...edits.filter(isLost), ...changed);
     this.tally.edits += edits.length;
   }
@@ -126,7 +127,9 @@ class Worker {
 for (const [index, mode] of MODES.entries()) {
   test.serial(`no acknowledged edit is lost, and the main copy stays as it is (${mode})`, async (t) => {
     t.timeout(300_000 + KILLS * 2000);
-    const home = await homeFor(t, mode, { files: { ...FILES, ".gitignore": "ignored/\n" } });
+    const home = await homeFor(t, mode, { files: { ...FILES, ".gitignore": "ignored/\n.env\n", ".worktreeinclude": ".env\n" } });
+    await home.repo(`${home.tmp}/lib`, { files: { code: BESIDES["lib/code"] } });
+    await home.sh(`git submodule -q add '${home.tmp}/lib'; git commit -qm lib; echo A=1 > .env`);
     const before = await home.mainCopy();
     const tally = { mode, kills: 0, tried: 0, edits: 0, putAway: 0, removed: 0, lost: [] };
     const workers = Array.from({ length: PROCESSES }, (_, n) => new Worker(home, SEED * 100 + index * PROCESSES + n, tally));

@@ -12,6 +12,7 @@ use git2::{Oid, Repository};
 
 use super::build_output;
 use crate::Result;
+use crate::config::GitDir;
 use crate::error::At;
 use crate::git::index::{self, Staged};
 use crate::git::{self, Git, checkout, tree};
@@ -19,7 +20,7 @@ use crate::system::os::{self, Stat};
 use crate::system::{files, parallel, paths};
 use crate::worktree::include::Included;
 use crate::worktree::shelf::{Recipe, Recipes};
-use crate::worktree::{Locked, Worktree};
+use crate::worktree::{Locked, Worktree, base};
 
 pub(crate) struct Reproducible {
     pub path: PathBuf,
@@ -43,6 +44,13 @@ pub(crate) struct Survey {
 impl Survey {
     pub fn has_work(&self) -> bool {
         !self.changed.is_empty() || !self.untracked.is_empty() || !self.ignored.is_empty()
+    }
+
+    fn keep_on_disk(&mut self, root: &Path, kept: &BTreeSet<PathBuf>) {
+        for file in self.reproducible.extract_if(.., |file| kept.contains(&file.path)) {
+            let size = root.join(file.path).symlink_metadata().map_or(0, |file| os::disk_use(&file));
+            self.spare_bytes = self.spare_bytes.saturating_sub(size);
+        }
     }
 }
 
@@ -98,8 +106,28 @@ pub(crate) fn survey(worktree: &Locked) -> Result<Survey> {
         let half_returned = worktree.half_returned()?;
         surveyor.found.changed.retain(|path| !half_returned.contains_key(path));
     }
+    if worktree.kind() == GitDir::Shared {
+        let mut own = differing_from_base(worktree);
+        own.extend(surveyor.staged.iter().cloned());
+        surveyor.found.keep_on_disk(&root, &own);
+    }
     surveyor.found.changed.append(&mut surveyor.staged);
     Ok(surveyor.found)
+}
+
+/// Only the main copy has a shared worktree's commits, and the user may replace it with a fresh clone.
+fn differing_from_base(worktree: &Worktree) -> BTreeSet<PathBuf> {
+    let differing = || {
+        let repository = worktree.repository().ok()?;
+        let head = repository.refname_to_id("HEAD").ok()?;
+        let fork = || repository.merge_base(head, base::commit_of(&repository, &worktree.record.base)?).ok();
+        let start = worktree.record.base_commit.as_deref().and_then(git::id).or_else(fork);
+        let tree = |commit| repository.find_commit(commit).and_then(|commit| commit.tree()).ok();
+        let diff = repository.diff_tree_to_tree(start.and_then(tree).as_ref(), tree(head).as_ref(), None).ok()?;
+        let names = diff.deltas().filter_map(|delta| delta.new_file().path_bytes());
+        Some(names.map(|name| paths::from_bytes(name).into_owned()).collect())
+    };
+    differing().unwrap_or_default()
 }
 
 struct Surveyor<'a> {

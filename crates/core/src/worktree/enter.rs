@@ -1,5 +1,6 @@
 //! Brings a worktree, from whatever state it is in, to where an agent can work in it.
 
+use super::mirror::Mirror;
 use super::{Locked, Readying, open_main_copy};
 use crate::config::GitDir;
 use crate::git::{self, Git};
@@ -24,6 +25,7 @@ impl Locked<'_> {
                 self.notes.push(format!("The files are here, but git cannot work on them: {error}"));
                 return Ok(false);
             }
+            self.mend_stores()?;
             self.bring_back_files()?;
             self.attempt("bring in the main copy's branches and settings", Self::refresh_mirrors);
         }
@@ -62,6 +64,11 @@ impl Locked<'_> {
         }
         self.record.main_copy = place;
         self.save()
+    }
+
+    /// After `worktree_root` was moved, or a store was deleted by hand.
+    fn mend_stores(&self) -> Result<()> {
+        self.mirrors().iter().try_for_each(Mirror::mend_store)
     }
 
     fn bring_back_files(&mut self) -> Result<()> {

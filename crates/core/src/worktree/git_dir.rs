@@ -26,6 +26,13 @@ pub(super) fn read_link(file: &Path) -> Option<PathBuf> {
     Some(paths::normalize(&files::parent(file).join(path)))
 }
 
+/// Where a submodule's git directory says that its files are.
+pub(super) fn folder_named_by(git_dir: &Path) -> Option<PathBuf> {
+    let config = settings::read_file(&git_dir.join("config")).ok()?;
+    let folder = &config.iter().rfind(|setting| setting.key == "core.worktree")?.value;
+    Some(paths::normalize(&git_dir.join(paths::from_bytes(folder))))
+}
+
 pub(super) fn write_link(folder: &Path, git_dir: &Path) -> Result<()> {
     files::write_if_changed(&folder.join(".git"), line("gitdir: ", git_dir))
 }
@@ -167,6 +174,12 @@ impl Locked<'_> {
                 || is_astray && paths::resolve(&folder).starts_with(paths::resolve(&self.workdir))
             {
                 write_link(&folder, &git_dir)?;
+            }
+            let has_moved = |named: PathBuf| !named.exists() && read_link(&link).as_ref() == Some(&git_dir);
+            if !is_top && folder_named_by(&git_dir).is_some_and(has_moved) {
+                let confinement = self.confinement(&[])?;
+                let git = Git::on_files(&git_dir, &folder, confinement.as_ref());
+                git.run(["config", "core.worktree"]).arg(&folder).checked()?;
             }
         }
         if !self.is_locked_by_user() {

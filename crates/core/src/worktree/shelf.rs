@@ -11,13 +11,13 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 
 use super::{Locked, Readying, Worktree};
-use crate::Result;
 use crate::cleanup::survey::{Reproducible, Survey};
 use crate::error::At;
 use crate::git::tree::Entry;
 use crate::git::{Git, checkout, index};
 use crate::system::os::{self, Stat};
 use crate::system::{copy, files, parallel, paths};
+use crate::{Result, text};
 
 /// `on_create` could overwrite a saved file, so each one up to this size is put back after it.
 const LARGEST_GUARDED: u64 = 16 << 20;
@@ -139,6 +139,11 @@ impl Locked<'_> {
                 files::remove(&git_dir.join("index.lock"))?;
                 write_again(&git, &folder, &recipes)?;
             }
+        }
+        let missing = recipes.keys().filter(|path| !files::exists(&shelf.join(path)));
+        let missing: Vec<_> = missing.map(|path| path.display().to_string()).collect();
+        if !missing.is_empty() {
+            self.notes.push(format!("git no longer has these unchanged files: {}.", text::some_of(&missing, 5)));
         }
         if files::exists(&self.workdir) {
             let aside = self.workdir.with_file_name(format!("{}-found-{}", self.name, files::unix_time()));

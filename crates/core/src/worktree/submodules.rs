@@ -39,10 +39,7 @@ impl Worktree {
     pub(super) fn submodules_on_disk(&self) -> Vec<Submodule> {
         let (memos, mut found) = (self.own_folder.join("mirror"), Vec::new());
         let submodule = |git_dir: &Path| {
-            let own = self.git_dir().join(git_dir);
-            let config = settings::read_file(&own.join("config")).ok()?;
-            let folder = &config.iter().find(|setting| setting.key == "core.worktree")?.value;
-            let folder = paths::normalize(&own.join(paths::from_bytes(folder)));
+            let folder = git_dir::folder_named_by(&self.git_dir().join(git_dir))?;
             let path = folder.strip_prefix(&self.workdir).ok()?.to_owned();
             Some(Submodule { git_dir: git_dir.into(), path, pinned: String::new() })
         };

@@ -11,6 +11,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use bstr::ByteSlice;
 use git2::{ObjectFormat, Repository};
 use serde::{Deserialize, Serialize};
 
@@ -81,10 +82,7 @@ impl Mirror {
         for folder in ["objects/pack", "refs/heads", "refs/tags", "hooks", "info"] {
             files::make_folder(&self.common.join(folder))?;
         }
-        files::write(
-            &self.common.join("objects/info/alternates"),
-            [&paths::to_bytes(&self.store.join("objects")), &b"\n"[..]].concat(),
-        )?;
+        self.borrow_from_store()?;
         if let Some(roots) = files::read(&source.commondir().join("shallow"))? {
             files::write(&self.common.join("shallow"), roots)?;
         }
@@ -92,6 +90,31 @@ impl Mirror {
         // A name that nobody checks out: git will not update or delete the branch that HEAD is on.
         files::write(&self.common.join("HEAD"), "ref: refs/heads/relay-unborn\n")?;
         self.bring_in(setup, &source, own_branch, Some(settings)).map(drop)
+    }
+
+    fn borrow_from_store(&self) -> Result<()> {
+        let line = [&paths::to_bytes(&self.store.join("objects")), &b"\n"[..]].concat();
+        let (file, list) = (self.common.join("objects/info/alternates"), "objects/info/alternates");
+        if paths::resolve_parent(&file) != paths::resolve(&self.common).join(list) {
+            return Ok(());
+        }
+        // The first line is ours.
+        let present = files::read(&file)?.unwrap_or_default();
+        let others = present.split_once_str("\n").map_or(&[][..], |(_, rest)| rest);
+        files::write_if_changed(&file, [&line, others].concat())
+    }
+
+    pub fn mend_store(&self) -> Result<()> {
+        self.borrow_from_store()?;
+        if !self.store.join("objects").exists() {
+            let _filling = self.lock_store()?;
+            store::fill(&self.store, git::open(&self.source)?.commondir())?;
+        }
+        Ok(())
+    }
+
+    fn lock_store(&self) -> Result<Lock> {
+        Lock::wait(&self.store_lock, Mode::Shared, Duration::from_secs(600), "trimming the object store")
     }
 
     fn memo(&self) -> Memo {
@@ -133,8 +156,7 @@ impl Mirror {
             remotes = Some(remotes_on_disk(settings, &self.source, &setup.home));
         }
         if !memo.refs.holds() {
-            let _filling =
-                Lock::wait(&self.store_lock, Mode::Shared, Duration::from_secs(600), "trimming the object store")?;
+            let _filling = self.lock_store()?;
             memo.refs = Stamp::take(refs::storage(source.commondir())?);
             // Refs first: the objects found afterwards then cover them.
             let current = refs::all(source)?;
