@@ -66,6 +66,7 @@ inBothModes(test, "a main copy that was moved is followed", async (t, mode) => {
   t.regex((await session.say()).notes, /main copy of `app` cannot be opened.*If it was moved/);
   await session.idle();
   t.notRegex(await cleanUp(session), /removed/);
+  t.deepEqual(entries(home.workspace), []);
 
   if (mode === "private") home.configure({ projects: { items: [{ id: "app", repo_path: moved }] } });
   else await session.must("register_project", { dir: moved, id: "app", move: false });

@@ -147,6 +147,11 @@ impl Locked<'_> {
     /// The agent can edit these links, and the plugin's own git work must not follow them elsewhere.
     pub fn link_git_dir(&self) -> Result<()> {
         let (git_dir, common) = (self.git_dir(), self.common_dir());
+        // Writing the links would make folders where a main copy used to be.
+        if !git_dir.join("HEAD").exists() {
+            self.main_repository()?;
+            return Err(Error::git("the worktree's git directory is gone. The next turn makes it again"));
+        }
         if self.kind() == GitDir::Private {
             let inner = ["objects", "refs", "refs/heads", "logs", "lfs", "worktrees"].map(|name| common.join(name));
             if let Some(link) = inner.iter().chain([&git_dir]).find(|folder| folder.is_symlink()) {
