@@ -4,7 +4,7 @@ import test from "ava";
 import { spawnSync } from "node:child_process";
 import fs from "node:fs";
 import { put, read, tree } from "./support/home.mjs";
-import { needs } from "./support/programs.mjs";
+import { find, needs } from "./support/programs.mjs";
 import { cleanUp, commit, entries, homeFor, inBothModes, lineOf, PRUNE, turn } from "./support/worktrees.mjs";
 
 const clone = (options) => `git -C "$ORIGIN" config uploadpack.allowFilter true; ${commit("second")}; git push -q
@@ -36,7 +36,7 @@ const SHAPES = {
   "git-lfs": LFS,
 };
 
-const hasReftable = spawnSync("git", ["init", "-h"], { encoding: "utf8" }).stdout.includes("ref-format");
+const hasReftable = spawnSync(find("git"), ["init", "-h"], { cwd: "/" }).output.join().includes("ref-format");
 const RUNNERS = { "git-lfs": needs(test, "git-lfs"), reftable: hasReftable ? test : test.skip };
 
 async function shaped(t, mode, script) {
