@@ -267,7 +267,7 @@ impl Worktree {
 
     /// HEAD also moves when the base is brought in, which is no work of the agent's.
     pub(super) fn has_committed(&self, own: &git2::Repository) -> bool {
-        own.reflog("HEAD").is_ok_and(|log| {
+        refs::log(own, "HEAD").is_some_and(|log| {
             log.iter().any(|entry| entry.message_bytes().is_some_and(|message| message.starts_with(b"commit")))
         })
     }

@@ -1,5 +1,6 @@
 //! Brings a worktree, from whatever state it is in, to where an agent can work in it.
 
+use super::mirror::Mirror;
 use super::{Locked, Readying, open_main_copy};
 use crate::config::GitDir;
 use crate::git::{self, Git};
@@ -17,7 +18,14 @@ impl Locked<'_> {
             self.create()?;
         } else {
             self.follow_main_copy()?;
-            self.mend_git_dir()?;
+            if let Err(error) = self.mend_git_dir() {
+                if !self.is_ready() || self.main_repository().is_ok() {
+                    return Err(error);
+                }
+                self.notes.push(format!("The files are here, but git cannot work on them: {error}"));
+                return Ok(false);
+            }
+            self.mend_stores()?;
             self.bring_back_files()?;
             self.attempt("bring in the main copy's branches and settings", Self::refresh_mirrors);
         }
@@ -58,6 +66,11 @@ impl Locked<'_> {
         self.save()
     }
 
+    /// After `worktree_root` was moved, or a store was deleted by hand.
+    fn mend_stores(&self) -> Result<()> {
+        self.mirrors().iter().try_for_each(Mirror::mend_store)
+    }
+
     fn bring_back_files(&mut self) -> Result<()> {
         // An editor or a `mkdir -p` can make the folder again, empty.
         _ = std::fs::remove_dir(&self.workdir);
@@ -84,6 +97,8 @@ impl Locked<'_> {
         for (git_dir, path) in self.repositories() {
             let git = Git::on_files(&git_dir, &folder.join(&path), confinement.as_ref());
             if git.folder.is_dir() && git_dir.exists() {
+                // With the folder gone, no git can be at work in it.
+                files::remove(&git_dir.join("index.lock"))?;
                 git.slow(["checkout-index", "--all", "--force", "--index"]).checked()?;
                 super::git_dir::write_link(&git.folder, &git_dir)?;
             }

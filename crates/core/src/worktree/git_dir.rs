@@ -26,6 +26,13 @@ pub(super) fn read_link(file: &Path) -> Option<PathBuf> {
     Some(paths::normalize(&files::parent(file).join(path)))
 }
 
+/// Where a submodule's git directory says that its files are.
+pub(super) fn folder_named_by(git_dir: &Path) -> Option<PathBuf> {
+    let config = settings::read_file(&git_dir.join("config")).ok()?;
+    let folder = &config.iter().rfind(|setting| setting.key == "core.worktree")?.value;
+    Some(paths::normalize(&git_dir.join(paths::from_bytes(folder))))
+}
+
 pub(super) fn write_link(folder: &Path, git_dir: &Path) -> Result<()> {
     files::write_if_changed(&folder.join(".git"), line("gitdir: ", git_dir))
 }
@@ -140,6 +147,11 @@ impl Locked<'_> {
     /// The agent can edit these links, and the plugin's own git work must not follow them elsewhere.
     pub fn link_git_dir(&self) -> Result<()> {
         let (git_dir, common) = (self.git_dir(), self.common_dir());
+        // Writing the links would make folders where a main copy used to be.
+        if !git_dir.join("HEAD").exists() {
+            self.main_repository()?;
+            return Err(Error::git("the worktree's git directory is gone. The next turn makes it again"));
+        }
         if self.kind() == GitDir::Private {
             let inner = ["objects", "refs", "refs/heads", "logs", "lfs", "worktrees"].map(|name| common.join(name));
             if let Some(link) = inner.iter().chain([&git_dir]).find(|folder| folder.is_symlink()) {
@@ -167,6 +179,12 @@ impl Locked<'_> {
                 || is_astray && paths::resolve(&folder).starts_with(paths::resolve(&self.workdir))
             {
                 write_link(&folder, &git_dir)?;
+            }
+            let has_moved = |named: PathBuf| !named.exists() && read_link(&link).as_ref() == Some(&git_dir);
+            if !is_top && folder_named_by(&git_dir).is_some_and(has_moved) {
+                let confinement = self.confinement(&[])?;
+                let git = Git::on_files(&git_dir, &folder, confinement.as_ref());
+                git.run(["config", "core.worktree"]).arg(&folder).checked()?;
             }
         }
         if !self.is_locked_by_user() {

@@ -58,7 +58,7 @@ pub(crate) fn resolve(setup: &Setup, project: &Project, given: &str) -> Result<W
     let (main, branch) = (open_main_copy(&project.id, &project.main_copy)?, format!("{prefix}{name}"));
     let reference = refs::branch(&branch);
     let is_plugins = || {
-        let log = main.reflog(&reference).ok();
+        let log = refs::log(&main, &reference);
         prefix == "opencode/"
             || log.is_some_and(|log| {
                 log.iter().next_back().is_some_and(|birth| birth.message_bytes() == Some(b"opencode-relay"))
