@@ -99,7 +99,12 @@ export function start(addon, { client, directory }) {
       if (ticket) call?.tickets.push(ticket);
       // A later plugin may assign a whole new object, which must not drop the ticket.
       let env = Object.assign(output.env, variables);
-      Object.defineProperty(output, "env", { get: () => env, set: (next) => (env = { ...variables, ...next }) });
+      Object.defineProperty(output, "env", {
+        get: () => env,
+        set(next) {
+          env = { ...variables, ...next };
+        },
+      });
     },
 
     async "tool.execute.after"({ tool, sessionID, callID, args }, result) {
