@@ -27,3 +27,6 @@ export function needs(test, ...programs) {
   if (process.env.CI) return (title) => test(title, (t) => t.fail(`not installed: ${missing}`));
   return (title, body) => test.skip(`${title} (not installed: ${missing})`, body);
 }
+
+/** The same for a program that CI does not install: it is skipped there too. */
+needs.optional = (test, program) => (find(program) ? test : (title, body) => test.skip(`${title} (not installed: ${program})`, body));
