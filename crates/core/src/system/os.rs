@@ -48,6 +48,13 @@ mod imp {
         std::fs::set_permissions(path, PermissionsExt::from_mode(mode))
     }
 
+    /// By the file's own mode and owner.
+    pub fn is_writable(path: &Path) -> bool {
+        let Ok(path) = std::ffi::CString::new(path.as_os_str().as_encoded_bytes()) else { return false };
+        // SAFETY: `path` is a C string that outlives the call.
+        unsafe { libc::access(path.as_ptr(), libc::W_OK) == 0 }
+    }
+
     /// Options that create a file with `mode`, less the umask.
     pub fn with_mode(mode: u32) -> OpenOptions {
         let mut options = OpenOptions::new();
@@ -84,6 +91,10 @@ mod imp {
 
     pub fn set_mode(_: &Path, _: u32) -> io::Result<()> {
         Ok(())
+    }
+
+    pub fn is_writable(path: &Path) -> bool {
+        path.metadata().is_ok_and(|file| !file.permissions().readonly())
     }
 
     pub fn with_mode(_: u32) -> OpenOptions {
