@@ -8,6 +8,17 @@ use crate::system::{files, paths};
 use crate::{Error, ErrorKind, Result, text};
 
 const LARGEST_FILE: u64 = 4 << 20;
+const TABLES: [&str; 9] = [
+    "[general]",
+    "[paths]",
+    "[projects]",
+    "[[projects.items]]",
+    "[worktree]",
+    "[inject]",
+    "[guard]",
+    "[permissions]",
+    "[list]",
+];
 
 /// A missing file gives the defaults.
 pub(crate) fn load(file: &Path, home: &Path) -> Result<Config> {
@@ -19,6 +30,10 @@ pub(crate) fn load(file: &Path, home: &Path) -> Result<Config> {
         std::io::ErrorKind::InvalidData => unusable("it is not UTF-8 text. Save it again as UTF-8".into()),
         _ => unusable(error.to_string()),
     })?;
+    // The defaults would quietly drop the user's `deny_paths`.
+    if let (None, Ok(target)) = (&text, file.read_link()) {
+        return Err(unusable(format!("it is a link to {}, which does not exist", target.display())));
+    }
     let config = parse(&text.unwrap_or_default()).map_err(unusable)?.anchored(home);
     config.check_folders().map_err(unusable)?;
     Ok(config)
@@ -55,7 +70,21 @@ fn with_suggestion(message: &str) -> String {
     let valid: Vec<_> = valid.split('`').skip(1).step_by(2).collect();
     let nearest = text::nearest(wrong, valid.iter().copied()).unwrap_or_default();
     let kind = if kind == "unknown field " { "key" } else { "value" };
-    format!("unknown {kind} `{wrong}`; the nearest valid {kind} is `{nearest}` (valid here: {})", valid.join(", "))
+    let advice = match tables_with(wrong) {
+        tables if kind == "key" && !tables.is_empty() => format!("it belongs under {}", tables.join(" or ")),
+        _ => format!("the nearest valid {kind} is `{nearest}`"),
+    };
+    format!("unknown {kind} `{wrong}`; {advice} (valid here: {})", valid.join(", "))
+}
+
+/// The headers under which `key` is valid.
+fn tables_with(key: &str) -> Vec<&'static str> {
+    let is_known = |header: &&str| {
+        let error = toml::from_str::<Config>(&format!("{header}\n{key:?} = 0")).err();
+        error.is_none_or(|error| !error.message().starts_with("unknown field"))
+    };
+    let is_bare = key.chars().all(|c| c.is_ascii_lowercase() || c == '_');
+    TABLES.into_iter().filter(|_| is_bare).filter(is_known).collect()
 }
 
 impl Config {
@@ -107,6 +136,7 @@ mod tests {
         let cases = [
             ("[guard]\ndeny_pahts = []", "line 2: unknown key `deny_pahts`; the nearest valid key is `deny_paths`"),
             ("\n[gaurd]", "line 2: unknown key `gaurd`; the nearest valid key is `guard`"),
+            ("on_switch = []", "it belongs under [[projects.items]] or [worktree]"),
             ("[guard]\ndeny_paths = [7]", "line 2 (deny_paths): invalid type"),
             ("[guard]\ndeny_paths = [\"a[\"]", "line 2 (deny_paths): error parsing glob"),
             ("[guard]\ndeny_paths = [\"$HOME/.aws\"]", "variables are not expanded"),
