@@ -92,7 +92,7 @@ test("registering refuses what is no repository of its own, and changes nothing"
   t.deepEqual(await ids(session), ["app"]);
 });
 
-test("a bare repository is registered where it is, since its clones push to that path", async (t) => {
+test("a bare repository is not moved, since its clones push to that path", async (t) => {
   const home = await makeHome(t);
   await home.repo(`${home.dir}/lib`, { origin: `${home.dir}/lib.git` });
   const session = await home.session();

@@ -86,6 +86,12 @@ fn adopt(session: &Session, entry: Entry, source: &Path, should_move: bool) -> R
         registry.entries.push(Entry { repo_path: source.into(), ..entry });
         return registry.save().map(|()| Vec::new());
     }
+    if repository.is_bare() {
+        return Err(Error::input(format!(
+            "{0} is a bare repository, and moving it would cut off its clones. Register file://{0}, which clones it",
+            source.display()
+        )));
+    }
     if !paths::resolve(repository.commondir()).starts_with(source) {
         return Err(Error::input(format!(
             "{} is a linked worktree or a submodule, and moving it would cut it off from its repository. \
