@@ -79,11 +79,11 @@ fn permission(setup: &Setup, directory: &Path, users: Option<Value>) -> Map<Stri
     // Under `opencode run` a question ends the turn. The guard judges these places instead.
     let mut folders = vec![setup.config.paths.worktree_root.clone()];
     if !has_own_rule && setup.config.guard.enforces() {
-        folders.extend(
-            setup.places().usable_folders().filter(|folder| !folder.starts_with(directory) && folder.is_dir()).cloned(),
-        );
+        // Also those that do not exist yet: opencode reads these rules only once.
+        folders.extend(setup.places().usable_folders().filter(|folder| !folder.starts_with(directory)).cloned());
         folders.extend(setup.config.guard.allow_dirs.iter().cloned());
         folders.sort();
+        folders.dedup_by(|inner, outer| inner.starts_with(outer) && paths::resolve(inner) == *inner);
     }
     for folder in folders {
         add("external_directory", format!("{}/*", paths::resolve(&folder).display()), json!("allow"));
