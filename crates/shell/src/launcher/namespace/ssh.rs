@@ -65,10 +65,10 @@ impl Search<'_> {
                     _ => base.join(pattern),
                 }));
             }
-            // The system's main file is the one whose owner ssh does not check.
+            // ssh checks the owner of the system's main file only where a user's file includes it.
             if metadata.uid() == 0
                 && metadata.mode() & 0o022 == 0
-                && path != Path::new(SYSTEM_CONFIG)
+                && (home.is_some() || path != Path::new(SYSTEM_CONFIG))
                 && let Ok(path) = fs::canonicalize(path)
                 && self.plan.access(&path) != Access::Hidden
             {
