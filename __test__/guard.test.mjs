@@ -41,7 +41,8 @@ test("every tool is refused a main copy, and told the matching path", async (t) 
       ...["glob", "grep"].map((tool) => [tool, { pattern: "a", path: filePath }]),
       ...["Add File", "Update File", "Delete File", "Move to"].map((header) => ["apply_patch", { patchText: patch(`*** ${header}: ${filePath}`) }]),
       ["bash", { command: "true", workdir: filePath }],
-      ["task", { prompt: `Look at @${filePath}` }],
+      // opencode ends a mention at a second `..`.
+      ...(top.startsWith("..") ? [] : [["task", { prompt: `Look at @${filePath}` }]]),
     ];
     for (const [tool, args] of calls) declined(t, await session.call(tool, args), `Use ${session.workdir}/src instead`);
   }
@@ -58,7 +59,7 @@ test("a bound session writes only to its own and the open places", async (t) => 
     [`${other.workdir}/x`, "not in this session's worktree"],
     ["~/workspace/new/x", "in the workspace"],
     ["~/.ssh/config", "protected"],
-    ["~/.cache/opencode/x", "opencode's configuration"],
+    ["~/.cache/opencode/x", "protected folder"],
     [home.configFile, "the plugin's configuration"],
     [`${home.state}/x`, "hidden"],
     [".git", "ties the worktree"],
@@ -112,7 +113,7 @@ test("a command is refused for where it plainly goes, and never for what it ment
 
 test("in a shared git directory, plain changes to the user's refs, stash and config are refused", async (t) => {
   const home = await makeHome(t, { config: { worktree: { git_dir: "shared" } } });
-  await home.sh("git branch mine; git tag v1; echo x >> README.md; git stash -q");
+  await home.sh("GIT_COMMITTER_DATE='2020-01-01 00:00' git branch mine; git tag v1; echo x >> README.md; git stash -q");
   const session = await home.bound();
   const harmful = ["git branch -D mine", "git checkout mine", "git stash clear", "git stash pop", "git tag -d v1", "git config user.name x", "git remote remove origin"];
   t.deepEqual(await otherThan("deny", session, harmful), []);

@@ -109,6 +109,21 @@ onEachBackend(test, "hooks, filters and config that the agent edited stay confin
   t.deepEqual((await home.mainCopy()).files, before.files);
 });
 
+needsBackend(test, "landlock")("under Landlock the advice for a new folder directly in HOME works", async (t) => {
+  const session = await (await homeWith(t, "landlock")).session();
+  says(t, (await session.bash("mkdir ~/notes")).output, "with the write tool first");
+  await session.must("write", { filePath: "~/notes/.keep", content: "" });
+  t.is(await session.run("mkdir ~/notes/new && echo made"), "made");
+});
+
+onEachBackend(test, "a cache that a tool's settings move is made, and is writable", async (t, backend) => {
+  const home = await homeWith(t, backend);
+  put(home.dir, { ".npmrc": "\uFEFFcache=~/c/npm\r\n", ".config/uv/uv.toml": 'cache-dir = "~/c/uv"', ".config/pip/pip.conf": "[global]\ncache-dir = ~/c/pip" });
+  const session = await home.bound({ env: { MAVEN_OPTS: `-Xmx1g -Dmaven.repo.local=${home.dir}/c/maven` } });
+  const files = ["npm", "uv", "pip", "maven"].map((name) => `${home.dir}/c/${name}/a`);
+  t.deepEqual(await writable(session, [...files, `${home.dir}/c/a`]), files);
+});
+
 test("the user's own command is not confined, and has the project's variables", async (t) => {
   const home = await makeHome(t, { config: { worktree: { on_switch: "echo STAGE=test" } } });
   const session = await home.bound();

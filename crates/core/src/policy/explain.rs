@@ -41,6 +41,10 @@ impl Policy<'_> {
             Zone::Protected(what) => format!("is {what}, which is protected. Ask the user to make the change"),
             Zone::Hidden(HiddenBy::DenyPaths) => "is hidden by guard.deny_paths. Do without it, or ask the user".into(),
             Zone::Hidden(HiddenBy::State) => "is the plugin's own state, which is hidden. Use its tools instead".into(),
+            // `allow_dirs` would not open it.
+            Zone::Readable if real.ancestors().any(|folder| self.places.guarded.contains_key(folder)) => {
+                "is in a protected folder, and can only be read. Work on a copy of it".into()
+            }
             Zone::Readable if self.is_bound() => format!("is read-only here. Copy it into the worktree, or {ask}"),
             Zone::Readable => "is read-only here. Work on a copy of it".into(),
             Zone::Outside | Zone::Own | Zone::Open => {

@@ -31,19 +31,27 @@ const fn cache(
 const WHOLE: &[&str] = &[""];
 const MACOS: bool = cfg!(target_os = "macos");
 
+const PNPM_HOME: Cache = cache(
+    &["pnpm", "pnpm-lock.yaml"],
+    &["PNPM_HOME"],
+    if MACOS { "Library/pnpm" } else { "$DATA/pnpm" },
+    &["store", ".tools"],
+);
+const PNPM_STORE: Cache = cache(
+    &["pnpm"],
+    &["npm_config_store_dir", "NPM_CONFIG_STORE_DIR", "pnpm_config_store_dir", "PNPM_CONFIG_STORE_DIR"],
+    "",
+    WHOLE,
+);
+
 pub(crate) const CACHES: &[Cache] = &[
     cache(&["sh"], &["XDG_CACHE_HOME"], ".cache", WHOLE),
     cache(&[], &[], ".cache", WHOLE),
     cache(&[], &[], "Library/Caches", WHOLE),
     cache(&[], &[], "Library/Developer/Xcode/DerivedData", WHOLE),
     cache(&["npm"], &["npm_config_cache", "NPM_CONFIG_CACHE"], ".npm", WHOLE),
-    cache(
-        &["pnpm", "pnpm-lock.yaml"],
-        &["PNPM_HOME"],
-        if MACOS { "Library/pnpm" } else { "$DATA/pnpm" },
-        &["store", ".tools"],
-    ),
-    cache(&["pnpm"], &["npm_config_store_dir", "pnpm_config_store_dir", "PNPM_CONFIG_STORE_DIR"], "", WHOLE),
+    PNPM_HOME,
+    PNPM_STORE,
     cache(&["pnpm"], &[], "$STATE/pnpm", WHOLE),
     cache(&["yarn", "yarn.lock"], &["YARN_GLOBAL_FOLDER"], ".yarn/berry", WHOLE),
     cache(&["yarn"], &["YARN_CACHE_FOLDER"], "", WHOLE),
@@ -122,19 +130,54 @@ impl Cache {
     }
 }
 
-/// Places that a tool's own settings file moves its cache to.
-pub(super) fn configured_caches(setup: &Setup) -> Vec<PathBuf> {
-    let text = |file| std::fs::read_to_string(expand(setup, file)).unwrap_or_default();
-    let settings = [text(".npmrc"), text("$CONFIG/pnpm/rc"), text("$CONFIG/go/env")].join("\n");
-    let keys = ["cache", "store-dir", "GOMODCACHE", "GOCACHE"];
-    let pairs = settings.lines().filter_map(|line| line.split_once('='));
-    let maven = text(".m2/settings.xml");
-    let maven = maven.split("<localRepository>").skip(1).filter_map(|rest| Some(rest.split_once('<')?.0));
-    let folders = pairs.filter(|(key, _)| keys.contains(&key.trim())).map(|(_, value)| value).chain(maven);
-    let folders = folders.map(|folder| folder.trim().replace("${user.home}", "~").replace("${HOME}", "~"));
+/// The values of these keys, in files of `key = value` lines.
+fn settings(files: &[PathBuf], keys: &[&str]) -> Vec<String> {
+    let text = files.iter().filter_map(|file| std::fs::read_to_string(file).ok()).collect::<Vec<_>>().join("\n");
+    let pairs = text.lines().filter_map(|line| line.trim_start_matches('\u{feff}').split_once(['=', ':']));
+    let values = pairs.filter(|(key, _)| keys.contains(&key.trim())).map(|(_, value)| value);
+    values.map(|value| value.trim().trim_matches(['"', '\'']).to_owned()).collect()
+}
+
+/// Places that a tool's own settings move its cache to.
+pub(crate) fn configured_caches(setup: &Setup) -> Vec<PathBuf> {
+    let files = [
+        ".npmrc",
+        ".yarnrc.yml",
+        ".pip/pip.conf",
+        "$CONFIG/pnpm/rc",
+        "$CONFIG/pnpm/config.yaml",
+        "$CONFIG/go/env",
+        "$CONFIG/pip/pip.conf",
+        "$CONFIG/uv/uv.toml",
+    ];
+    let keys = ["cache", "cache-dir", "cacheFolder", "store-dir", "storeDir", "GOMODCACHE", "GOCACHE"];
+    let mut folders = settings(&files.map(|file| expand(setup, file)), &keys);
+
+    let maven = std::fs::read_to_string(expand(setup, ".m2/settings.xml")).unwrap_or_default();
+    folders.extend(maven.split("<localRepository>").skip(1).filter_map(|rest| Some(rest.split_once('<')?.0.into())));
+    let options = ["MAVEN_OPTS", "MAVEN_ARGS"].map(|name| std::env::var(name).unwrap_or_default()).join(" ");
+    folders
+        .extend(options.split_whitespace().filter_map(|word| Some(word.strip_prefix("-Dmaven.repo.local=")?.into())));
+
+    let folders = folders.iter().map(|folder| folder.trim().replace("${user.home}", "~").replace("${HOME}", "~"));
     let folders = folders.filter(|folder| folder.starts_with(['/', '~']));
     let folders = folders.map(|folder| paths::absolute(folder, &setup.home, &setup.home));
-    folders.filter(|folder| !setup.home.starts_with(folder)).collect()
+    // Maven's stock settings file has this one in a comment.
+    folders.filter(|folder| !setup.home.starts_with(folder) && !folder.starts_with("/path/to")).collect()
+}
+
+/// pnpm's usual store, unless the user or the project has chosen one.
+pub(crate) fn default_pnpm_store(
+    setup: &Setup,
+    workdir: &Path,
+    variable: &dyn Fn(&str) -> Option<String>,
+) -> Option<PathBuf> {
+    let users = [".npmrc", "$CONFIG/pnpm/rc", "$CONFIG/pnpm/config.yaml"].map(|file| expand(setup, file));
+    let projects = [".npmrc", "pnpm-workspace.yaml"].map(|file| workdir.join(file));
+    let files: Vec<_> = users.into_iter().chain(projects).filter(|file| file.is_file()).collect();
+    let is_chosen =
+        !PNPM_STORE.places(setup, variable).is_empty() || !settings(&files, &["store-dir", "storeDir"]).is_empty();
+    PNPM_HOME.places(setup, variable).into_iter().next().map(|(store, _)| store).filter(|_| !is_chosen)
 }
 
 /// Toolchains and installed libraries, whose sources the file tools may read.

@@ -10,7 +10,7 @@ mod places;
 
 use std::path::{Path, PathBuf};
 
-use places::{Guarded, OPENCODES_CONFIG};
+use places::{Guarded, OPENCODES_CONFIG, PROGRAMS_ON_PATH};
 pub(crate) use places::{Places, ssh_control_folder};
 
 use crate::config::GitDir;
@@ -68,6 +68,8 @@ pub(crate) struct Policy<'a> {
     own: Vec<PathBuf>,
     /// Writable, unless protected.
     open: Vec<PathBuf>,
+    /// Folders in a cache that the session's own variables put on PATH.
+    programs: Vec<PathBuf>,
 }
 
 impl<'a> Policy<'a> {
@@ -79,7 +81,15 @@ impl<'a> Policy<'a> {
         });
         let remotes = worktree.into_iter().flat_map(|worktree| &worktree.record.remotes_on_disk);
         let (own, open) = (own.collect(), remotes.map(|remote| paths::resolve(remote)).collect());
-        Self { setup, worktree, places: setup.places(), directory: paths::resolve(directory), own, open }
+        Self {
+            setup,
+            worktree,
+            places: setup.places(),
+            directory: paths::resolve(directory),
+            own,
+            open,
+            programs: Vec::new(),
+        }
     }
 
     /// Adds folders of the plugin's own in which one of its programs has to write.
@@ -93,6 +103,12 @@ impl<'a> Policy<'a> {
         let moved = known_folders::CACHES.iter().filter(|cache| cache.is_moved_by(environment));
         let places = moved.flat_map(|cache| cache.places(self.setup, &|name| environment.get(name).cloned()));
         self.open.extend(places.map(|(path, _)| paths::resolve(&path)));
+        let path = environment.get("PATH").map_or("", String::as_str);
+        let is_in_cache = |folder: &PathBuf| folder.ancestors().any(|parent| self.places.caches.contains(parent));
+        // Poetry keeps a project's own environment in its cache, and installs programs into it.
+        let is_projects = |folder: &PathBuf| folder.with_file_name("pyvenv.cfg").exists();
+        let folders = std::env::split_paths(path).filter(|folder| is_in_cache(folder) && !is_projects(folder));
+        self.programs = folders.map(|folder| paths::resolve(&folder)).collect();
         self
     }
 
@@ -132,7 +148,8 @@ impl<'a> Policy<'a> {
                 return if is_readable { Zone::Readable } else { zone };
             }
             if self.is_bound() && !is_writable {
-                set_up = set_up.or(self.places.read_only_when_bound.get(folder));
+                let programs = self.programs.iter().any(|known| known == folder).then_some(&PROGRAMS_ON_PATH);
+                set_up = set_up.or(self.places.read_only_when_bound.get(folder)).or(programs);
             }
             is_writable |= self.places.writable.contains(folder) || self.open.iter().any(|open| open == folder);
         }
@@ -194,7 +211,13 @@ impl<'a> Policy<'a> {
         let when_bound = places.writable.iter().chain(places.read_only_when_bound.keys()).filter(|_| self.is_bound());
         let fixed = guarded.map(|(path, _)| path).chain(when_bound).chain(places.pattern_paths());
         let in_session = known_folders::OPENCODE_CONFIG[..3].iter().map(|name| self.directory.join(name));
-        fixed.chain(&self.own).chain(&self.open).cloned().chain(in_session).chain(self.hidden_at_the_top())
+        fixed
+            .chain(&self.own)
+            .chain(&self.open)
+            .chain(&self.programs)
+            .cloned()
+            .chain(in_session)
+            .chain(self.hidden_at_the_top())
     }
 
     /// What a glob such as `**/.env` hides at the top of the worktree. Only ignored files: git would

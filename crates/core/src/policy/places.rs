@@ -12,6 +12,7 @@ use crate::system::{files, paths};
 use crate::{git, install};
 
 pub(crate) const OPENCODES_CONFIG: &str = "opencode's configuration";
+pub(crate) const PROGRAMS_ON_PATH: &str = "a folder of programs on PATH";
 
 /// A folder or file that agents may not change.
 #[derive(Debug)]
@@ -27,6 +28,8 @@ pub(crate) enum Guarded {
 pub(crate) struct Places {
     pub(super) guarded: HashMap<PathBuf, Guarded>,
     pub(super) writable: HashSet<PathBuf>,
+    /// The package caches among those.
+    pub(super) caches: HashSet<PathBuf>,
     /// For the file tools to read.
     pub(super) readable: HashSet<PathBuf>,
     pub(super) read_only_when_bound: HashMap<PathBuf, &'static str>,
@@ -51,8 +54,7 @@ impl Places {
         let path_folders = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect::<Vec<_>>();
         let in_caches = path_folders.into_iter().filter(|folder| folder.is_absolute()).map(&mut real);
         let in_caches = in_caches.filter(|folder| folder.ancestors().any(|parent| caches.contains(parent)));
-        let mut read_only_when_bound: HashMap<_, _> =
-            in_caches.map(|folder| (folder, "a folder of programs on PATH")).collect();
+        let mut read_only_when_bound: HashMap<_, _> = in_caches.map(|folder| (folder, PROGRAMS_ON_PATH)).collect();
         read_only_when_bound
             .extend(table(known_folders::START_UP_FILES).map(|path| (real(path), "part of the user's own set-up")));
 
@@ -65,7 +67,8 @@ impl Places {
             table(known_folders::HANDED_OVER).chain(table(known_folders::DEPENDENCY_SOURCES)).chain(toolchains);
         let readable = readable.chain(crate::host::skill_folders()).filter(|folder| !home.starts_with(folder));
         Self {
-            writable: open.map(&mut real).chain(caches).collect(),
+            writable: open.map(&mut real).chain(caches.iter().cloned()).collect(),
+            caches,
             readable: readable.map(&mut real).collect(),
             guarded: guarded(setup).into_iter().map(|(path, what)| (real(path), what)).collect(),
             read_only_when_bound,

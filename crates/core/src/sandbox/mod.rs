@@ -4,6 +4,7 @@ pub(crate) mod denial;
 pub(crate) mod launcher;
 mod plan;
 mod status;
+mod variables;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -29,10 +30,10 @@ pub(crate) struct Confinement {
 }
 
 impl Confinement {
-    fn new(policy: &Policy, backend: Backend, environment: &Environment) -> Result<Self> {
+    fn new(policy: &Policy, backend: Backend, environment: &Environment, command: &str) -> Result<Self> {
         plan::prepare_folders(policy, environment);
         let plan = plan::from_policy(policy, backend);
-        let variables = plan::helpful_variables(policy, &plan, environment);
+        let variables = variables::for_tools(policy, &plan, environment, command);
         Ok(Self { plan, launcher: install::launcher(), tickets: launcher::tickets(policy.setup)?, variables })
     }
 
@@ -41,7 +42,7 @@ impl Confinement {
         let policy = Policy::new(setup, &setup.home, Some(worktree)).also_owning(also);
         Sandbox::of_machine(setup)
             .backend()?
-            .map(|backend| Self::new(&policy, backend, &Environment::new()))
+            .map(|backend| Self::new(&policy, backend, &Environment::new(), ""))
             .transpose()
     }
 
@@ -103,7 +104,7 @@ pub fn shell_environment(caller: &Caller, issuer: Issuer, command: &str) -> Resu
 
     let policy = session.policy(bound.as_ref());
     plan::prepare_caches_named_in(&policy, command, &variables);
-    let confinement = Confinement::new(&policy, backend, &variables)?;
+    let confinement = Confinement::new(&policy, backend, &variables, command)?;
     variables.extend(confinement.variables.iter().map(|(name, value)| ((*name).to_owned(), value.clone())));
     Ok(with_ticket(variables, Some(confinement.ticket_for(shell)?)))
 }

@@ -1,16 +1,16 @@
-//! Turns a policy into the rules that a kernel enforces, and prepares what tools need under them.
+//! Turns a policy into the rules that a kernel enforces, and makes the folders that they name.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use parking_lot::Mutex;
 use relay_shell::{Access, Backend, Plan, Rule};
 
 use crate::config::GitDir;
 use crate::git::refs;
-use crate::policy::known_folders::{CACHES, Cache, expand};
+use crate::policy::known_folders::{CACHES, Cache, configured_caches};
 use crate::policy::{Policy, Zone};
-use crate::system::{files, os, paths};
+use crate::system::{files, paths};
 use crate::worktree::Worktree;
 use crate::worktree::hooks::Environment;
 
@@ -77,7 +77,8 @@ pub(super) fn prepare_folders(policy: &Policy, environment: &Environment) {
         _ = std::fs::create_dir_all(folder);
     }
     let Some(worktree) = policy.worktree else { return };
-    for folder in setup.config.guard.allow_dirs.iter().filter(|folder| policy.locate(folder).1 == Zone::Open) {
+    let chosen = [setup.config.guard.allow_dirs.clone(), configured_caches(setup)].concat();
+    for folder in chosen.iter().filter(|folder| policy.locate(folder).1 == Zone::Open) {
         _ = std::fs::create_dir_all(folder);
     }
     let path = environment.get("PATH").map(Into::into).or_else(|| std::env::var_os("PATH")).unwrap_or_default();
@@ -105,43 +106,4 @@ fn make_caches(policy: &Policy, environment: &Environment, is_wanted: impl Fn(&C
             false => std::fs::create_dir_all(&path),
         };
     }
-}
-
-pub(super) fn helpful_variables(
-    policy: &Policy,
-    plan: &Plan,
-    environment: &Environment,
-) -> Vec<(&'static str, String)> {
-    let is_unset = |name: &str| !environment.contains_key(name) && std::env::var_os(name).is_none();
-    let mut variables = Vec::new();
-    // Each writable folder is a mount of its own, and uv warns whenever it cannot link across them.
-    if plan.backend == Some(Backend::Namespace) && policy.is_bound() && is_unset("UV_LINK_MODE") {
-        variables.push(("UV_LINK_MODE", "copy".into()));
-    }
-    if plan.backend == Some(Backend::Landlock) {
-        let folders = [("TMPDIR", std::env::temp_dir()), ("XDG_CACHE_HOME", expand(policy.setup, "$CACHE"))];
-        for (name, folder) in folders.into_iter().filter(|(name, _)| !environment.contains_key(*name)) {
-            let folder = paths::resolve(&folder);
-            if plan.splits(&folder) {
-                variables.extend(
-                    stand_in(policy, &folder, name == "XDG_CACHE_HOME")
-                        .map(|folder| (name, folder.display().to_string())),
-                );
-            }
-        }
-    }
-    variables
-}
-
-/// Landlock allows no new entry beside a protected one, and `~/.cache` holds opencode's own. Tools get
-/// a subfolder instead, in which links to the existing caches keep those warm.
-fn stand_in(policy: &Policy, folder: &Path, keeps_entries: bool) -> Option<PathBuf> {
-    let name = format!("opencode-relay-{}", os::Stat::from(&policy.setup.home.metadata().ok()?).user);
-    let stand_in = folder.join(&name);
-    files::make_private_folder(&stand_in).ok().filter(|()| !stand_in.is_symlink())?;
-    if keeps_entries {
-        let caches = files::entries(folder).filter(|entry| entry.file_name() != *name && files::is_folder(entry));
-        caches.for_each(|entry| _ = os::symlink(&entry.path(), &stand_in.join(entry.file_name())));
-    }
-    Some(stand_in)
 }
