@@ -72,11 +72,9 @@ fn sandbox_note(session: &Session, finished: &Finished) -> Result<Option<String>
     {
         return Ok(session.sandbox().notice());
     }
-    if finished.exit_code == Some(0) && !finished.output.contains("Read-only file system") {
-        return Ok(None);
-    }
+    let Some(suspicion) = denial::Suspicion::of(&finished.output, finished.exit_code) else { return Ok(None) };
     let Sandbox::Enforced(backend) = session.sandbox() else { return Ok(None) };
     let bound = session.bound()?;
     let folder = path_in(session, bound.as_ref(), &finished.call, "workdir");
-    Ok(denial::explain(&session.policy(bound.as_ref()), backend, &folder, &finished.output))
+    Ok(suspicion.explain(&session.policy(bound.as_ref()), backend, &folder))
 }
