@@ -43,8 +43,15 @@ fn parse(text: &str) -> std::result::Result<Config, String> {
     // TOML keeps a carriage return inside a multi-line string, where it would spoil a command.
     let text = &text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
     let config: Config = toml::from_str(text).map_err(|error| {
-        located(text, error.span().map_or(0, |span| span.start), &with_suggestion(error.message().trim()))
+        let offset = error.span().map_or(0, |span| span.start);
+        located(text, offset, &(with_suggestion(error.message().trim()) + pasting_hint(text, offset)))
     })?;
+    // Taken literally it would name an empty folder, and leave the real one unprotected.
+    if let Some(folder) = config.folders().filter_map(|folder| folder.to_str()).find(|folder| folder.starts_with('$')) {
+        let cause = format!("variables are not expanded in {folder:?}. Write the path out, with ~ for HOME");
+        let quoted = ['"', '\''].into_iter().find_map(|quote| text.find(&format!("{quote}{folder}{quote}")));
+        return Err(located(text, quoted.unwrap_or(0), &cause));
+    }
     let mut seen = HashSet::new();
     match config.projects.items.iter().find(|item| !seen.insert(&item.id.get_ref().0)) {
         Some(item) => Err(located(text, item.id.span().start, "another project has this id. Rename one of them")),
@@ -59,6 +66,17 @@ fn located(text: &str, offset: usize, cause: &str) -> String {
     let key = text.lines().nth(line).and_then(|line| line.split_once('=')).map(|(key, _)| key.trim());
     let key = key.filter(|key| key.chars().all(|c| c.is_alphanumeric() || "_.-".contains(c)) && !cause.contains(key));
     format!("line {}{}: {cause}", line + 1, key.map(|key| format!(" ({key})")).unwrap_or_default())
+}
+
+/// Text from a web page or a chat has characters that look right and are not.
+fn pasting_hint(text: &str, offset: usize) -> &'static str {
+    let line = text.lines().nth(text[..text.floor_char_boundary(offset)].matches('\n').count()).unwrap_or_default();
+    let mut outside_quotes = line.split('"').step_by(2).flat_map(str::chars).take_while(|c| *c != '#');
+    match outside_quotes.find(|c| "“”‘’".contains(*c) || c.is_whitespace() && !c.is_ascii()) {
+        Some(space) if space.is_whitespace() => "; the line has a no-break or wide space, so type a plain one",
+        Some(_) => "; the line has curly quotes, so type straight ones",
+        None => "",
+    }
 }
 
 /// serde lists the valid names in backticks, after the wrong one.
@@ -107,6 +125,19 @@ impl Config {
         self
     }
 
+    fn folders(&self) -> impl Iterator<Item = &PathBuf> {
+        let super::Paths { workspace_root, worktree_root, state_dir } = &self.paths;
+        let single = [
+            &self.general.home,
+            &self.general.log_file,
+            workspace_root,
+            worktree_root,
+            state_dir,
+            &self.projects.scan_dir,
+        ];
+        single.into_iter().chain(self.projects.items.iter().map(|item| &item.repo_path)).chain(&self.guard.allow_dirs)
+    }
+
     fn check_folders(&self) -> std::result::Result<(), String> {
         let super::Paths { workspace_root, worktree_root, state_dir } = &self.paths;
         if worktree_root == workspace_root {
@@ -136,6 +167,9 @@ mod tests {
         let cases = [
             ("[guard]\ndeny_pahts = []", "line 2: unknown key `deny_pahts`; the nearest valid key is `deny_paths`"),
             ("\n[gaurd]", "line 2: unknown key `gaurd`; the nearest valid key is `guard`"),
+            ("[paths]\nworkspace_root = \"$HOME/code\"", "line 2 (workspace_root): variables are not expanded"),
+            ("[general]\nhome =\u{a0}\"~\"", "no-break or wide space"),
+            ("[general]\nhome = “~”", "curly quotes"),
             ("on_switch = []", "it belongs under [[projects.items]] or [worktree]"),
             ("[guard]\ndeny_paths = [7]", "line 2 (deny_paths): invalid type"),
             ("[guard]\ndeny_paths = [\"a[\"]", "line 2 (deny_paths): error parsing glob"),

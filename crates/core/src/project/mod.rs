@@ -34,7 +34,7 @@ impl Project {
     /// A project with no settings of its own.
     pub fn plain(config: &Config, id: String, name: Option<String>, main_copy: PathBuf) -> Self {
         Self {
-            name: name.unwrap_or_else(|| id.clone()),
+            name: name.filter(|name| !name.trim().is_empty()).unwrap_or_else(|| id.clone()),
             id,
             main_copy,
             description: None,
