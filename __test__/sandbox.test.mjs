@@ -61,6 +61,7 @@ onEachBackend(test, "a denial adds one line, with the path and what to do", asyn
     [`echo 'echo x >> ${home.main}/README.md; echo done' > s.sh; sh s.sh`, matching],
     ["echo x > ~/'my docs'/a", /my docs\/a is outside.*guard\.allow_dirs/],
     ["mkdir -p ~/.tool/x", /\.tool is outside.*guard\.allow_dirs/],
+    [`node -e 'fs.promises.mkdir(os.homedir() + "/.tool/x", { recursive: true })'`, /\.tool.* is outside/],
     ["$(echo cat) ~/secret/key", "hidden by guard.deny_paths"],
   ];
   for (const [command, wanted] of cases) {
@@ -122,6 +123,34 @@ onEachBackend(test, "a cache that a tool's settings move is made, and is writabl
   const session = await home.bound({ env: { MAVEN_OPTS: `-Xmx1g -Dmaven.repo.local=${home.dir}/c/maven` } });
   const files = ["npm", "uv", "pip", "maven"].map((name) => `${home.dir}/c/${name}/a`);
   t.deepEqual(await writable(session, [...files, `${home.dir}/c/a`]), files);
+});
+
+onEachBackend(test, "a HOME and a main copy that are reached through links are protected", async (t, backend) => {
+  const home = await homeWith(t, backend);
+  await home.sh(`mv workspace/app real-app; ln -s ../real-app workspace/app; ln -s '${home.dir}' ../link`, home.dir);
+  const link = `${home.root}/link`;
+  for (const session of [await home.bound({ env: { HOME: link }, directory: link }), await home.session({ env: { HOME: link } })]) {
+    const files = [`${link}/workspace/app/README.md`, `${home.dir}/real-app/README.md`];
+    t.deepEqual(await writable(session, files), []);
+    for (const filePath of files) declined(t, await session.call("write", { filePath, content: "" }), "main copy");
+    await session.switch();
+    await session.run("cd src && touch new && cd .. && git add . && git commit -qm new");
+  }
+});
+
+onEachBackend(test, "a session that starts in a main copy can only read it, and can switch", async (t, backend) => {
+  const home = await homeWith(t, backend);
+  const session = await home.session({ directory: home.main });
+  t.is(await session.run("git log --format=%s"), "initial");
+  t.deepEqual(await writable(session, ["README.md"]), []);
+  await session.switch();
+  t.deepEqual(await writable(session, ["README.md"]), ["README.md"]);
+});
+
+test("the launcher becomes the shell that opencode would have used", async (t) => {
+  const home = await makeHome(t, { empty: true });
+  const choices = [[{ config: { shell: "/bin/sh" } }, "sh"], [{ env: { SHELL: "/bin/sh" } }, "sh"], [{ env: { SHELL: "/usr/bin/fish" } }, process.platform === "darwin" ? "zsh" : "bash"]];
+  for (const [options, name] of choices) t.is(await (await home.session(options)).run('basename "$0"'), name);
 });
 
 test("the user's own command is not confined, and has the project's variables", async (t) => {

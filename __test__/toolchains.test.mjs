@@ -96,7 +96,7 @@ const TOOLS = {
   pnpm: { files: NODE_PROJECT, command: withNode("pnpm install --offline"), cache: ".local/share/pnpm/store", variable: "PNPM_HOME", isOptional: true },
   uv: {
     files: WHEEL,
-    command: "(cd w && python3 -m zipfile -c ../dep-1-py3-none-any.whl *) && uv venv -q && uv pip install --offline *.whl && .venv/bin/python -m dep",
+    command: "(cd w && python3 -m zipfile -c ../dep-1-py3-none-any.whl *) && uv venv -q && uv pip install --offline *.whl && uvx --offline --from ./*.whl python -m dep",
     cache: ".cache",
     variable: "UV_CACHE_DIR",
     isOptional: true,

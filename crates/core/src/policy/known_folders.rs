@@ -66,6 +66,8 @@ pub(crate) const CACHES: &[Cache] = &[
     cache(&["pip", "pip3", "python3"], &["PIP_CACHE_DIR"], "", WHOLE),
     cache(&["uv"], &["UV_CACHE_DIR"], "", WHOLE),
     cache(&["uv"], &["UV_PYTHON_INSTALL_DIR"], "$DATA/uv/python", WHOLE),
+    // uvx locks the folder of installed tools even to run one from the cache.
+    cache(&["uv", "uvx"], &["UV_TOOL_DIR"], "$DATA/uv/tools", &[".lock!", ".gitignore!"]),
     cache(&["poetry"], &["POETRY_CACHE_DIR"], "", WHOLE),
     cache(&["pipenv"], &["WORKON_HOME"], "$DATA/virtualenvs", WHOLE),
     cache(&["pre-commit"], &["PRE_COMMIT_HOME"], "", WHOLE),

@@ -23,6 +23,8 @@ enum Complaint {
     ReadOnly,
     Denied,
     Missing,
+    /// Node's recursive `mkdir` reports a read-only place as a missing one.
+    NotMade,
 }
 
 /// The end of a command's output, in which something may have been refused.
@@ -77,6 +79,9 @@ fn complaint_in(line: &str) -> Option<Complaint> {
     if line.starts_with("sudo: ") && has(SUDO) {
         return Some(Complaint::Sudo);
     }
+    if has(MISSING) && line.contains(", mkdir '") {
+        return Some(Complaint::NotMade);
+    }
     let kinds = [(READ_ONLY, Complaint::ReadOnly), (DENIED, Complaint::Denied), (MISSING, Complaint::Missing)];
     kinds.into_iter().find(|(signs, _)| has(signs)).map(|(_, complaint)| complaint)
 }
@@ -86,7 +91,7 @@ fn blame(policy: &Policy, backend: Backend, complaint: Complaint, spelt: &Path) 
     let (real, zone) = policy.locate(spelt);
     let is_ours = match complaint {
         _ if matches!(zone, Zone::Hidden(_)) => true,
-        Complaint::ReadOnly => true,
+        Complaint::ReadOnly | Complaint::NotMade => true,
         // A namespace says "read-only" for a write, so its "denied" comes from the file's own mode.
         Complaint::Denied => backend != Backend::Namespace && user_may_change(&real),
         Complaint::Missing | Complaint::Sudo => false,
