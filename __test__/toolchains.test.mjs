@@ -34,7 +34,7 @@ onEachBackend(test, "git gc works in a shared git directory, and keeps the user'
 });
 
 onEachBackend(needs(test, "gpg", "gpgconf"), "commits are signed with gpg", async (t, backend) => {
-  const before = "gpg -q --batch --passphrase '' --quick-gen-key 'Test <test@example.invalid>' ed25519 sign; gpgconf --kill all";
+  const before = "mkdir -m 700 .gnupg; echo no-greeting > .gnupg/gpg.conf; gpg -q --batch --passphrase '' --quick-gen-key 'Test <test@example.invalid>' ed25519 sign; gpgconf --kill all";
   const { session } = await start(t, backend, { before });
   t.is(await session.run("trap 'gpgconf --kill all' EXIT; git commit -qS --allow-empty -m signed && git log -1 --format=%G? 2>/dev/null"), "G");
 });

@@ -36,6 +36,11 @@ pub(super) fn from_policy(policy: &Policy, backend: Backend) -> Plan {
             rules.extend(shared_git_dir(worktree, backend));
         }
     }
+    if backend == Backend::Landlock {
+        // A rule on gpg's settings would keep it from making its locks and sockets beside them.
+        let gnupg = paths::resolve(&policy.setup.home.join(".gnupg"));
+        rules.retain(|path, access| *access != Access::Read || path.parent() != Some(&gnupg));
+    }
     let elsewhere = if policy.is_bound() { Access::Read } else { Access::Write };
     let rules = rules.into_iter().map(|(path, access)| Rule { path, access }).collect();
     Plan { backend: Some(backend), program: PathBuf::new(), elsewhere, rules }
