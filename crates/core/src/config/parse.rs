@@ -8,6 +8,17 @@ use crate::system::{files, paths};
 use crate::{Error, ErrorKind, Result, text};
 
 const LARGEST_FILE: u64 = 4 << 20;
+const TABLES: [&str; 9] = [
+    "[general]",
+    "[paths]",
+    "[projects]",
+    "[[projects.items]]",
+    "[worktree]",
+    "[inject]",
+    "[guard]",
+    "[permissions]",
+    "[list]",
+];
 
 /// A missing file gives the defaults.
 pub(crate) fn load(file: &Path, home: &Path) -> Result<Config> {
@@ -19,6 +30,10 @@ pub(crate) fn load(file: &Path, home: &Path) -> Result<Config> {
         std::io::ErrorKind::InvalidData => unusable("it is not UTF-8 text. Save it again as UTF-8".into()),
         _ => unusable(error.to_string()),
     })?;
+    // The defaults would quietly drop the user's `deny_paths`.
+    if let (None, Ok(target)) = (&text, file.read_link()) {
+        return Err(unusable(format!("it is a link to {}, which does not exist", target.display())));
+    }
     let config = parse(&text.unwrap_or_default()).map_err(unusable)?.anchored(home);
     config.check_folders().map_err(unusable)?;
     Ok(config)
@@ -28,8 +43,15 @@ fn parse(text: &str) -> std::result::Result<Config, String> {
     // TOML keeps a carriage return inside a multi-line string, where it would spoil a command.
     let text = &text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
     let config: Config = toml::from_str(text).map_err(|error| {
-        located(text, error.span().map_or(0, |span| span.start), &with_suggestion(error.message().trim()))
+        let offset = error.span().map_or(0, |span| span.start);
+        located(text, offset, &(with_suggestion(error.message().trim()) + pasting_hint(text, offset)))
     })?;
+    // Taken literally it would name an empty folder, and leave the real one unprotected.
+    if let Some(folder) = config.folders().filter_map(|folder| folder.to_str()).find(|folder| folder.starts_with('$')) {
+        let cause = format!("variables are not expanded in {folder:?}. Write the path out, with ~ for HOME");
+        let quoted = ['"', '\''].into_iter().find_map(|quote| text.find(&format!("{quote}{folder}{quote}")));
+        return Err(located(text, quoted.unwrap_or(0), &cause));
+    }
     let mut seen = HashSet::new();
     match config.projects.items.iter().find(|item| !seen.insert(&item.id.get_ref().0)) {
         Some(item) => Err(located(text, item.id.span().start, "another project has this id. Rename one of them")),
@@ -46,6 +68,17 @@ fn located(text: &str, offset: usize, cause: &str) -> String {
     format!("line {}{}: {cause}", line + 1, key.map(|key| format!(" ({key})")).unwrap_or_default())
 }
 
+/// Text from a web page or a chat has characters that look right and are not.
+fn pasting_hint(text: &str, offset: usize) -> &'static str {
+    let line = text.lines().nth(text[..text.floor_char_boundary(offset)].matches('\n').count()).unwrap_or_default();
+    let mut outside_quotes = line.split('"').step_by(2).flat_map(str::chars).take_while(|c| *c != '#');
+    match outside_quotes.find(|c| "“”‘’".contains(*c) || c.is_whitespace() && !c.is_ascii()) {
+        Some(space) if space.is_whitespace() => "; the line has a no-break or wide space, so type a plain one",
+        Some(_) => "; the line has curly quotes, so type straight ones",
+        None => "",
+    }
+}
+
 /// serde lists the valid names in backticks, after the wrong one.
 fn with_suggestion(message: &str) -> String {
     let Some((wrong, valid)) = message.split_once("`, expected") else { return message.into() };
@@ -55,7 +88,21 @@ fn with_suggestion(message: &str) -> String {
     let valid: Vec<_> = valid.split('`').skip(1).step_by(2).collect();
     let nearest = text::nearest(wrong, valid.iter().copied()).unwrap_or_default();
     let kind = if kind == "unknown field " { "key" } else { "value" };
-    format!("unknown {kind} `{wrong}`; the nearest valid {kind} is `{nearest}` (valid here: {})", valid.join(", "))
+    let advice = match tables_with(wrong) {
+        tables if kind == "key" && !tables.is_empty() => format!("it belongs under {}", tables.join(" or ")),
+        _ => format!("the nearest valid {kind} is `{nearest}`"),
+    };
+    format!("unknown {kind} `{wrong}`; {advice} (valid here: {})", valid.join(", "))
+}
+
+/// The headers under which `key` is valid.
+fn tables_with(key: &str) -> Vec<&'static str> {
+    let is_known = |header: &&str| {
+        let error = toml::from_str::<Config>(&format!("{header}\n{key:?} = 0")).err();
+        error.is_none_or(|error| !error.message().starts_with("unknown field"))
+    };
+    let is_bare = key.chars().all(|c| c.is_ascii_lowercase() || c == '_');
+    TABLES.into_iter().filter(|_| is_bare).filter(is_known).collect()
 }
 
 impl Config {
@@ -76,6 +123,19 @@ impl Config {
         self.guard.allow_dirs.retain(|folder| !folder.as_os_str().is_empty());
         self.guard.allow_dirs.iter_mut().for_each(|folder| anchor(folder, home));
         self
+    }
+
+    fn folders(&self) -> impl Iterator<Item = &PathBuf> {
+        let super::Paths { workspace_root, worktree_root, state_dir } = &self.paths;
+        let single = [
+            &self.general.home,
+            &self.general.log_file,
+            workspace_root,
+            worktree_root,
+            state_dir,
+            &self.projects.scan_dir,
+        ];
+        single.into_iter().chain(self.projects.items.iter().map(|item| &item.repo_path)).chain(&self.guard.allow_dirs)
     }
 
     fn check_folders(&self) -> std::result::Result<(), String> {
@@ -107,6 +167,10 @@ mod tests {
         let cases = [
             ("[guard]\ndeny_pahts = []", "line 2: unknown key `deny_pahts`; the nearest valid key is `deny_paths`"),
             ("\n[gaurd]", "line 2: unknown key `gaurd`; the nearest valid key is `guard`"),
+            ("[paths]\nworkspace_root = \"$HOME/code\"", "line 2 (workspace_root): variables are not expanded"),
+            ("[general]\nhome =\u{a0}\"~\"", "no-break or wide space"),
+            ("[general]\nhome = “~”", "curly quotes"),
+            ("on_switch = []", "it belongs under [[projects.items]] or [worktree]"),
             ("[guard]\ndeny_paths = [7]", "line 2 (deny_paths): invalid type"),
             ("[guard]\ndeny_paths = [\"a[\"]", "line 2 (deny_paths): error parsing glob"),
             ("[guard]\ndeny_paths = [\"$HOME/.aws\"]", "variables are not expanded"),

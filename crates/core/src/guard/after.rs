@@ -122,10 +122,8 @@ impl Reviser<'_> {
         {
             return session.sandbox().notice();
         }
-        if finished.exit_code == Some(0) && !finished.output.contains("Read-only file system") {
-            return None;
-        }
+        let suspicion = denial::Suspicion::of(&finished.output, finished.exit_code)?;
         let Sandbox::Enforced(backend) = session.sandbox() else { return None };
-        denial::explain(&session.policy(self.bound), backend, &self.path("workdir"), &finished.output)
+        suspicion.explain(&session.policy(self.bound), backend, &self.path("workdir"))
     }
 }
