@@ -37,7 +37,7 @@ export interface CleanupRequest {
   directory?: string
   /** The host's shell. Commands count as sandboxed only if it is the one from `configureHost`. */
   shell?: string
-  /** r" Report the same, and change nothing. */
+  /** Report the same, and change nothing. */
   dryRun?: boolean
 }
 
@@ -77,10 +77,10 @@ export interface FinishedCall {
   shell?: string
   tool: string
   callId?: string
-  /** r" As they ran, except for a skill's name, which is the one that was asked for. */
+  /** As they ran, except for a skill's name, which is the one that was asked for. */
   args?: Record<string, unknown>
   output: string
-  /** r" A shell command's, unless it was stopped. */
+  /** A shell command's, unless it was stopped. */
   exitCode?: number
   ticket?: string
 }
@@ -136,7 +136,7 @@ export interface OwnToolCall {
   directory?: string
   /** The host's shell. Commands count as sandboxed only if it is the one from `configureHost`. */
   shell?: string
-  /** r" A name from `toolDefinitions`. */
+  /** A name from `toolDefinitions`. */
   tool: string
   args?: Record<string, unknown>
 }
@@ -160,12 +160,12 @@ export interface Registration {
   directory?: string
   /** The host's shell. Commands count as sandboxed only if it is the one from `configureHost`. */
   shell?: string
-  /** r" A repository's root folder, or a URL to clone. */
+  /** A repository's root folder, or a URL to clone. */
   dir: string
-  /** r" The default is the folder's name. */
+  /** The default is the folder's name. */
   id?: string
   name?: string
-  /** r" `false` registers a folder where it lies. */
+  /** `false` registers a folder where it lies. */
   move?: boolean
 }
 
@@ -216,7 +216,7 @@ export interface Switch {
   /** The host's shell. Commands count as sandboxed only if it is the one from `configureHost`. */
   shell?: string
   projectId: string
-  /** r" A name, to start or resume a piece of work. */
+  /** A name, to start or resume a piece of work. */
   worktree?: string
 }
 
@@ -244,11 +244,11 @@ export interface ToolCall {
   /** The host's shell. Commands count as sandboxed only if it is the one from `configureHost`. */
   shell?: string
   /**
-   * r" As opencode 1 names it: `read`, `write`, `edit`, `apply_patch`, `glob`, `grep`, `lsp`, `bash`, `task`,
-   * r" `skill`, or any other plugin's tool.
+   * As opencode 1 names it: `read`, `write`, `edit`, `apply_patch`, `glob`, `grep`, `lsp`, `bash`, `task`,
+   * `skill`, or any other plugin's tool.
    */
   tool: string
-  /** r" The host's id for the call. Give it if `afterTool` or `toolFailed` will report the call's end. */
+  /** The host's id for the call. Give it if `afterTool` or `toolFailed` will report the call's end. */
   callId?: string
   args?: Record<string, unknown>
 }
@@ -273,7 +273,7 @@ export interface TurnStart {
   directory?: string
   /** The host's shell. Commands count as sandboxed only if it is the one from `configureHost`. */
   shell?: string
-  /** r" The user's message, whose first words label the turn's checkpoint. */
+  /** The user's message, whose first words label the turn's checkpoint. */
   request?: string
 }
 
@@ -308,13 +308,13 @@ export interface WorktreeRequest {
   /** The host's shell. Commands count as sandboxed only if it is the one from `configureHost`. */
   shell?: string
   action: WorktreeAction
-  /** r" Another worktree than the session's: its name, or `project/name`. */
+  /** Another worktree than the session's: its name, or `project/name`. */
   name?: string
-  /** r" For `diff`: show the lines of the files at or below these. */
+  /** For `diff`: show the lines of the files at or below these. */
   paths?: Array<string>
-  /** r" For `update`: leave markers to resolve, instead of changing nothing. */
+  /** For `update`: leave markers to resolve, instead of changing nothing. */
   leaveConflicts?: boolean
-  /** r" For `undo`: go back to just before this one. */
+  /** For `undo`: go back to just before this one. */
   checkpoint?: number
 }
 

@@ -59,7 +59,7 @@ pub fn tool_definitions(place: HostPlace) -> Vec<ToolDefinition> {
 }
 
 session_call!(OwnToolCall {
-    /// A name from `toolDefinitions`.
+    #[doc = "A name from `toolDefinitions`."]
     pub tool: String,
     #[napi(ts_type = "Record<string, unknown>")]
     pub args: Option<Args>,

@@ -23,7 +23,7 @@ pub fn list_projects() -> Result<Vec<Project>> {
 
 session_call!(Switch {
     pub project_id: String,
-    /// A name, to start or resume a piece of work.
+    #[doc = "A name, to start or resume a piece of work."]
     pub worktree: Option<String>,
 });
 
@@ -52,12 +52,12 @@ pub fn switch_project(call: Switch) -> Result<Switched> {
 }
 
 session_call!(Registration {
-    /// A repository's root folder, or a URL to clone.
+    #[doc = "A repository's root folder, or a URL to clone."]
     pub dir: String,
-    /// The default is the folder's name.
+    #[doc = "The default is the folder's name."]
     pub id: Option<String>,
     pub name: Option<String>,
-    /// `false` registers a folder where it lies.
+    #[doc = "`false` registers a folder where it lies."]
     #[napi(js_name = "move")]
     pub move_into_workspace: Option<bool>,
 });
@@ -88,7 +88,7 @@ pub fn leave_project(session: Session) -> Result<Left> {
 }
 
 session_call!(CleanupRequest {
-    /// Report the same, and change nothing.
+    #[doc = "Report the same, and change nothing."]
     pub dry_run: Option<bool>,
 });
 

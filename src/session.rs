@@ -6,17 +6,18 @@ use napi_derive::napi;
 use crate::boundary::{OnProgress, Result, in_background, to_js};
 
 /// Declares a function's argument: the fields that name a session, and then its own.
+/// Their docs are attributes, since napi copies a `///` that has passed through a macro with its quotes.
 macro_rules! session_call {
     ($(#[$doc:meta])* $name:ident { $($fields:tt)* }) => {
         $(#[$doc])*
         #[napi(object, object_to_js = false)]
         pub struct $name {
             pub session_id: String,
-            /// For a subagent: the session at the top of its chain of parents.
+            #[doc = "For a subagent: the session at the top of its chain of parents."]
             pub root_session_id: Option<String>,
-            /// Where the host runs the session. The default is `general.home`.
+            #[doc = "Where the host runs the session. The default is `general.home`."]
             pub directory: Option<String>,
-            /// The host's shell. Commands count as sandboxed only if it is the one from `configureHost`.
+            #[doc = "The host's shell. Commands count as sandboxed only if it is the one from `configureHost`."]
             pub shell: Option<String>,
             $($fields)*
         }
@@ -50,7 +51,7 @@ pub fn inject(session: Session) -> Injection {
 }
 
 session_call!(TurnStart {
-    /// The user's message, whose first words label the turn's checkpoint.
+    #[doc = "The user's message, whose first words label the turn's checkpoint."]
     pub request: Option<String>,
 });
 

@@ -8,10 +8,10 @@ use crate::boundary::{Args, Result, text, to_js};
 use crate::session::session_call;
 
 session_call!(ToolCall {
-    /// As opencode 1 names it: `read`, `write`, `edit`, `apply_patch`, `glob`, `grep`, `lsp`, `bash`, `task`,
-    /// `skill`, or any other plugin's tool.
+    #[doc = "As opencode 1 names it: `read`, `write`, `edit`, `apply_patch`, `glob`, `grep`, `lsp`, `bash`, `task`,"]
+    #[doc = "`skill`, or any other plugin's tool."]
     pub tool: String,
-    /// The host's id for the call. Give it if `afterTool` or `toolFailed` will report the call's end.
+    #[doc = "The host's id for the call. Give it if `afterTool` or `toolFailed` will report the call's end."]
     pub call_id: Option<String>,
     #[napi(ts_type = "Record<string, unknown>")]
     pub args: Option<Args>,
@@ -77,11 +77,11 @@ pub fn shell_environment(start: ShellStart) -> Result<ShellEnvironment> {
 session_call!(FinishedCall {
     pub tool: String,
     pub call_id: Option<String>,
-    /// As they ran, except for a skill's name, which is the one that was asked for.
+    #[doc = "As they ran, except for a skill's name, which is the one that was asked for."]
     #[napi(ts_type = "Record<string, unknown>")]
     pub args: Option<Args>,
     pub output: String,
-    /// A shell command's, unless it was stopped.
+    #[doc = "A shell command's, unless it was stopped."]
     pub exit_code: Option<i32>,
     pub ticket: Option<String>,
 });

@@ -20,13 +20,13 @@ pub enum WorktreeAction {
 
 session_call!(WorktreeRequest {
     pub action: WorktreeAction,
-    /// Another worktree than the session's: its name, or `project/name`.
+    #[doc = "Another worktree than the session's: its name, or `project/name`."]
     pub name: Option<String>,
-    /// For `diff`: show the lines of the files at or below these.
+    #[doc = "For `diff`: show the lines of the files at or below these."]
     pub paths: Option<Vec<String>>,
-    /// For `update`: leave markers to resolve, instead of changing nothing.
+    #[doc = "For `update`: leave markers to resolve, instead of changing nothing."]
     pub leave_conflicts: Option<bool>,
-    /// For `undo`: go back to just before this one.
+    #[doc = "For `undo`: go back to just before this one."]
     pub checkpoint: Option<u32>,
 });
 

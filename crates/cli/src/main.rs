@@ -29,6 +29,9 @@ enum Command {
     Worktrees(worktrees::Command),
     /// Audit any opencode for edits of watched files that it has not read since they changed
     Watch(watch::Watch),
+    /// Started by the plugin, to make a checkout ahead of time
+    #[command(hide = true, name = relay_core::SPARE_COMMAND)]
+    Spare { project: String, commit: String },
 }
 
 fn main() -> ExitCode {
@@ -36,6 +39,7 @@ fn main() -> ExitCode {
     let screen = Screen::new(cli.json);
     let outcome = match cli.command {
         Command::Worktrees(command) => worktrees::run(command, &screen),
+        Command::Spare { project, commit } => relay_core::make_spare(&project, &commit).map(|()| true),
         Command::Watch(command) => watch::run(command, &screen),
     };
     match outcome {

@@ -122,6 +122,7 @@ fn list(all: &[Overview], screen: &Screen) {
             State::Unused => (DIM, "unused"),
             State::PutAway => (DIM, "put away"),
             State::Discarded => (DIM, "discarded"),
+            State::Spare => (DIM, "spare"),
             State::Broken => (RED, "broken"),
         };
         let name = format!("{}/{}", worktree.project_id, worktree.name);

@@ -18,6 +18,10 @@ pub(crate) fn launcher() -> PathBuf {
     NATIVE.join("bin/opencode-relay-shell")
 }
 
+pub(crate) fn command_line() -> PathBuf {
+    NATIVE.join("bin/opencode-relay")
+}
+
 /// The installed folders. A platform package has the root package beside it.
 pub(crate) fn folders() -> Vec<PathBuf> {
     let beside = NATIVE.with_file_name(PACKAGE);

@@ -38,6 +38,8 @@ pub use session::{Caller, Switched};
 pub use tools::{ToolDefinition, run_tool, tool_definitions};
 pub use work::Actor;
 
+pub use worktree::spare::{SPARE_COMMAND, make_spare};
+
 /// Told, in a few words, what a slow call is doing.
 pub type Progress<'a> = &'a (dyn Fn(&str) + Sync);
 

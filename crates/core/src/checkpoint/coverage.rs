@@ -142,19 +142,8 @@ impl<'a> Coverage<'a> {
 
 fn as_checked_out(git_dir: &Path) -> Option<Vec<(tree::Entry, u64)>> {
     let file = Some(git_dir.join(checkout::AS_CHECKED_OUT)).filter(|file| file.exists())?;
-    let index = git2::Index::open_ext(&file, git::open_git_dir(git_dir).ok()?.object_format()).ok()?;
-    let known = index.iter().map(|entry| {
-        let time = |time: git2::IndexTime| (time.seconds().into(), time.nanoseconds());
-        let stat = Stat {
-            changed: time(entry.ctime),
-            modified: time(entry.mtime),
-            inode: entry.ino.into(),
-            size: entry.file_size.into(),
-            ..Stat::default()
-        };
-        (tree::Entry { path: entry.path.into(), id: entry.id, mode: entry.mode }, fingerprint(&stat))
-    });
-    Some(known.collect())
+    let entries = index::read_own(&file, git::open_git_dir(git_dir).ok()?.object_format())?;
+    Some(entries.into_iter().map(|(entry, stat)| (entry, fingerprint(&stat))).collect())
 }
 
 fn add_folder<'a>(seed: &'a mut Snapshot, path: &bstr::BStr) -> &'a mut snapshot::Folder {

@@ -8,14 +8,14 @@ use super::snapshot::{Folder, fingerprint};
 use crate::system::os::Stat;
 use crate::system::{files, paths};
 
-pub(super) struct Listing {
+pub(crate) struct Listing {
     pub stat: Stat,
     /// Sorted, and without `.git`.
     pub entries: Vec<(BString, Stat)>,
 }
 
 /// `None` if it is no folder, or cannot be read.
-pub(super) fn list(folder: &Path) -> Option<Listing> {
+pub(crate) fn list(folder: &Path) -> Option<Listing> {
     let stat = Stat::from(&folder.symlink_metadata().ok().filter(|found| found.is_dir())?);
     let entry = |entry: std::fs::DirEntry| {
         let name = Some(entry.file_name()).filter(|name| name != ".git")?;

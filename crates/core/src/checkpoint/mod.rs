@@ -7,7 +7,7 @@
 pub(crate) mod contents;
 mod coverage;
 pub(crate) mod journal;
-mod listing;
+pub(crate) mod listing;
 pub(crate) mod marker;
 mod revert;
 pub(crate) mod scan;

@@ -19,7 +19,7 @@ use crate::setup::Setup;
 use crate::system::processes::OpenPaths;
 use crate::system::{files, paths};
 use crate::work::Actor;
-use crate::worktree::{Locked, Worktree};
+use crate::worktree::{Locked, Worktree, spare};
 use crate::{Progress, Result, project, text};
 
 const DAY: u64 = 24 * 3600;
@@ -48,6 +48,10 @@ pub fn cleanup_worktrees(actor: Actor, is_dry_run: bool, progress: Progress) -> 
     let sweep = Sweep { setup, open_paths: OpenPaths::now(), is_dry_run };
     let (mut cleanup, mut removed) = (Cleanup { is_dry_run, ..Cleanup::default() }, HashSet::new());
     for project_id in Worktree::project_ids(setup) {
+        if let Some(freed_bytes) = spare::expire(setup, &project_id, is_dry_run) {
+            let (project_id, name, detail) = (project_id.clone(), spare::NAME.into(), "not needed".into());
+            cleanup.worktrees.push(Cleaned { project_id, name, outcome: Outcome::Removed, detail, freed_bytes });
+        }
         for name in Worktree::names_in(setup, &project_id) {
             // Cleanup loses nothing, so any chat may run it, but it learns no name that is not its own.
             let is_visible =
@@ -189,7 +193,9 @@ impl Sweep<'_> {
         let (was_shelved, has_files) = (locked.shelf().exists(), locked.shelf().exists() || locked.workdir.exists());
         let is_stale = idle.as_secs() >= u64::from(self.setup.config.worktree.stale_days) * DAY;
         let mut can_go = is_stale && !survey.has_work() && history.unmerged.is_empty();
+        let becomes_spare = can_go && !was_shelved && spare::is_wanted_from(&locked, &survey);
         let whole = if can_go { files::disk_use(&locked.workdir) + files::disk_use(&locked.own_folder) } else { 0 };
+        let kept = survey.reproducible.iter().filter(|_| becomes_spare).map(|file| file.stat.size).sum();
         if !self.is_dry_run {
             if !locked.is_recorded() {
                 locked.adopt()?;
@@ -198,18 +204,27 @@ impl Sweep<'_> {
                 locked.attempt("update the branch in the main copy", Locked::publish);
             }
             if has_files {
-                locked.shelve(&survey)?;
+                let files_stay = survey::Survey::default();
+                locked.shelve(if becomes_spare { &files_stay } else { &survey })?;
                 // Now that nobody can reach the files, a second look sees whatever was saved during the first.
                 can_go = can_go
                     && !survey::survey(&locked)?.has_work()
                     && history::examine(self.setup, &locked)?.unmerged.is_empty();
+            }
+            if can_go && becomes_spare {
+                _ = spare::recycle(&locked, &survey)
+                    .inspect_err(|error| tracing::warn!(%error, "no spare checkout made"));
             }
             if can_go {
                 locked.remove(history.published)?;
             }
         }
         Ok(match (can_go, was_shelved, has_files) {
-            (true, ..) => (Outcome::Removed, if history.had_commits { "merged" } else { "unused" }.into(), whole),
+            (true, ..) => (
+                Outcome::Removed,
+                if history.had_commits { "merged" } else { "unused" }.into(),
+                whole.saturating_sub(kept),
+            ),
             (false, true, _) => (Outcome::Kept, format!("put away earlier, last used {}", ago(idle)), 0),
             (false, _, false) => (
                 Outcome::Kept,

@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::history::History;
 use super::survey::Survey;
 use crate::text;
+use crate::worktree::spare;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -46,6 +47,9 @@ impl fmt::Display for Cleanup {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let line = |Cleaned { project_id, name, outcome, detail, freed_bytes }: &Cleaned| {
             let what = match outcome {
+                Outcome::Removed if name == spare::NAME => {
+                    format!("removed, {detail}; {} freed", text::size(*freed_bytes))
+                }
                 Outcome::Removed => format!("removed with its branch, {detail}; {} freed", text::size(*freed_bytes)),
                 Outcome::PutAway => format!("put away, {} freed; saved {detail}", text::size(*freed_bytes)),
                 Outcome::Kept => format!("kept, {detail}"),

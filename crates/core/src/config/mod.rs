@@ -103,6 +103,7 @@ pub(crate) struct Worktrees {
     pub on_create: Commands,
     pub on_create_timeout: u32,
     pub checkout_main_copy: bool,
+    pub spare: bool,
     pub allow_merge: bool,
     pub share_between_chats: bool,
 }
@@ -120,6 +121,7 @@ impl Default for Worktrees {
             on_create: Commands::default(),
             on_create_timeout: 600,
             checkout_main_copy: false,
+            spare: true,
             allow_merge: false,
             share_between_chats: false,
         }

@@ -1,4 +1,4 @@
-//! Writes a commit's files into an empty folder, with the same result as git and on several threads.
+//! Writes a commit's files into a folder, with the same result as git and on several threads.
 
 use std::fs;
 use std::io::{self, Write};
@@ -6,8 +6,10 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use git2::{Oid, Repository};
+use serde::{Deserialize, Serialize};
 
 use super::conversions::Conversions;
+use super::lookalike::Lookalike;
 use super::settings::Settings;
 use super::tree::{self, Entry, Listing};
 use super::{Git, index};
@@ -19,40 +21,120 @@ use crate::system::{files, parallel, paths};
 /// A second name for the index as we wrote it. Its `stat` data mark the files that hold exactly their stored bytes.
 pub(crate) const AS_CHECKED_OUT: &str = "relay-checked-out";
 
-/// Fills `git`'s folder and index with `commit`, and returns the commit's entries.
-pub(crate) fn check_out(git: &Git, settings: &Settings, commit: Oid) -> Result<Vec<Entry>> {
+/// What a checkout can draw on, besides git's objects.
+#[derive(Default)]
+pub(crate) struct HeadStart<'a> {
+    /// Files that are in the folder already, with their stored bytes, in the index's order.
+    pub present: Vec<(Entry, Stat)>,
+    /// Another checkout of the repository, most of whose files are likely to be the same.
+    pub lookalike: Option<&'a Path>,
+}
+
+/// A checkout, but for the steps that need its own git directory.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct LaidOut {
+    /// The files that git has to write, since it may convert them.
+    left_to_git: Vec<Entry>,
+    pub gitlinks: Vec<Entry>,
+    /// Of the settings and attribute files outside the commit that decide which those are.
+    pub rules: u64,
+    pub files: usize,
+    pub bytes: u64,
+}
+
+/// Fills `git`'s folder and index with `commit`.
+pub(crate) fn check_out(git: &Git, settings: &Settings, commit: Oid, head_start: HeadStart) -> Result<LaidOut> {
     let repository = git.open()?;
     if only_git_can(settings) {
         tracing::debug!(%commit, folder = %git.folder.display(), "checking out with git");
         git.slow(["read-tree", "--reset", "-u", "--no-recurse-submodules", &commit.to_string()]).checked()?;
         let present = index::read(git, &repository)?.into_iter().filter(|staged| !staged.is_skipped);
-        return Ok(present.map(|staged| staged.entry).collect());
+        let gitlinks = present.map(|staged| staged.entry).filter(|entry| entry.mode == tree::GITLINK).collect();
+        return Ok(LaidOut { left_to_git: Vec::new(), gitlinks, rules: 0, files: 0, bytes: 0 });
     }
-    let listing = tree::list(&repository, commit)?;
-    tracing::debug!(%commit, files = listing.entries.len(), folder = %git.folder.display(), "checking out");
-    let conversions = Conversions::find(&repository, settings, &listing.entries)?;
-    make_folders(&git.folder, &listing)?;
-    let stats = write_files(git, &listing.entries, |entry| !conversions.might_change(entry))?;
-    index::write(repository.path(), repository.object_format(), &listing, &stats)?;
-    _ = fs::hard_link(repository.path().join("index"), repository.path().join(AS_CHECKED_OUT));
-    write_converted(git, listing.entries.iter().filter(|entry| conversions.might_change(entry)), &[])?;
-    Ok(listing.entries)
+    finish(git, lay_out(git, settings, commit, head_start, &repository.path().join("index"))?)
 }
 
-fn only_git_can(settings: &Settings) -> bool {
+pub(crate) fn only_git_can(settings: &Settings) -> bool {
     cfg!(windows)
         || settings.is_partial_clone()
         || settings.flag("core.sparsecheckout") == Some(true)
         || settings.flag("core.symlinks") == Some(false)
 }
 
-/// Before any link exists, so that none can stand in for a folder.
-fn make_folders(root: &Path, listing: &Listing) -> Result<()> {
-    for folder in listing.folders.iter().skip(1).filter(|folder| folder.entries > 0) {
-        let path = root.join(paths::from_bytes(&folder.path));
-        collision_is_fine(fs::create_dir(&path)).at(&path)?;
+/// Writes the files that need no conversion, and an index. It only reads the repository, and runs no program.
+pub(crate) fn lay_out(
+    git: &Git,
+    settings: &Settings,
+    commit: Oid,
+    head_start: HeadStart,
+    index_file: &Path,
+) -> Result<LaidOut> {
+    let repository = git.open()?;
+    let listing = tree::list(&repository, commit)?;
+    tracing::debug!(%commit, files = listing.entries.len(), folder = %git.folder.display(), "checking out");
+    let conversions = Conversions::find(&repository, settings, &listing.entries)?;
+    let mut stats = keep_what_fits(&git.folder, &listing, head_start.present, &conversions)?;
+    let is_missing =
+        |index: &usize| stats[*index] == Stat::default() && !conversions.might_change(&listing.entries[*index]);
+    let missing: Vec<_> = (0..stats.len()).filter(is_missing).collect();
+    let written = write_files(
+        git,
+        &missing.iter().map(|index| &listing.entries[*index]).collect::<Vec<_>>(),
+        head_start.lookalike,
+    )?;
+    missing.into_iter().zip(written).for_each(|(index, stat)| stats[index] = stat);
+    index::write(index_file, repository.object_format(), &listing, &stats)?;
+
+    let those = |is_wanted: &dyn Fn(&Entry) -> bool| {
+        listing.entries.iter().filter(|entry| is_wanted(entry)).cloned().collect::<Vec<_>>()
+    };
+    let left_to_git = those(&|entry| conversions.might_change(entry));
+    Ok(LaidOut {
+        gitlinks: those(&|entry| entry.mode == tree::GITLINK),
+        rules: Conversions::outer_rules(&repository, settings),
+        files: listing.entries.len() - left_to_git.len(),
+        bytes: stats.iter().map(|stat| stat.size).sum(),
+        left_to_git,
+    })
+}
+
+/// For files that are laid out in `git`'s folder, with their index in its git directory.
+pub(crate) fn finish(git: &Git, laid_out: LaidOut) -> Result<LaidOut> {
+    if let Some(git_dir) = &git.git_dir {
+        _ = fs::hard_link(git_dir.join("index"), git_dir.join(AS_CHECKED_OUT));
     }
-    Ok(())
+    write_converted(git, laid_out.left_to_git.iter(), &[]).map(|()| laid_out)
+}
+
+pub(crate) fn outer_rules(repository: &Repository, settings: &Settings) -> u64 {
+    Conversions::outer_rules(repository, settings)
+}
+
+/// Deletes the present files that the listing does not want as they are. Returns the others' `Stat` for each entry.
+fn keep_what_fits(
+    root: &Path,
+    listing: &Listing,
+    present: Vec<(Entry, Stat)>,
+    conversions: &Conversions,
+) -> Result<Vec<Stat>> {
+    let (mut stats, mut next) = (vec![Stat::default(); listing.entries.len()], 0);
+    for (old, stat) in present {
+        next += listing.entries[next..].iter().take_while(|entry| entry.path < old.path).count();
+        let is_file = matches!(old.mode, tree::FILE | tree::EXECUTABLE);
+        if is_file
+            && listing.entries.get(next) == Some(&old)
+            && stat != Stat::default()
+            && !conversions.might_change(&old)
+        {
+            stats[next] = stat;
+            continue;
+        }
+        let path = root.join(paths::from_bytes(&old.path));
+        files::remove(&path)?;
+        _ = path.ancestors().skip(1).take_while(|folder| *folder != root).try_for_each(fs::remove_dir);
+    }
+    Ok(stats)
 }
 
 /// Where letter case does not count, two names can be one file. git checks out only one of them too.
@@ -60,35 +142,57 @@ fn collision_is_fine<T: Default>(result: io::Result<T>) -> io::Result<T> {
     result.or_else(|error| if error.kind() == io::ErrorKind::AlreadyExists { Ok(T::default()) } else { Err(error) })
 }
 
-/// Writes the stored bytes of the `wanted` entries. The others get an empty `Stat`.
-pub(crate) fn write_files(git: &Git, entries: &[Entry], wanted: impl Fn(&Entry) -> bool + Sync) -> Result<Vec<Stat>> {
+/// Writes the entries' stored bytes, and the folders that they need.
+pub(crate) fn write_files(git: &Git, entries: &[&Entry], lookalike: Option<&Path>) -> Result<Vec<Stat>> {
     // git rereads a file that is as new as the index, in case it changed within the same second.
     let modified = SystemTime::now() - Duration::from_secs(1);
-    let write = |repository: &mut Repository, entry: &Entry| {
-        if !wanted(entry) {
-            return Ok(Stat::default());
-        }
+    let write = |(repository, lookalike): &mut (Repository, Lookalike), entry: &&Entry| {
         let path = git.folder.join(paths::from_bytes(&entry.path));
-        if entry.mode == tree::GITLINK {
-            return files::make_folder(&path).map(|()| Stat::default());
+        let stored = |file: &mut fs::File| {
+            let odb = repository.odb().map_err(io::Error::other)?;
+            file.write_all(odb.read(entry.id).map_err(|error| io::Error::other(error.message()))?.data())
+        };
+        match entry.mode {
+            tree::GITLINK => files::make_folder(&path).map(|()| Stat::default()),
+            tree::LINK => files::make_folder(files::parent(&path)).map(|()| Stat::default()),
+            mode => {
+                let mut create = || {
+                    let options = || {
+                        os::with_mode(if mode == tree::EXECUTABLE { 0o777 } else { 0o666 })
+                            .write(true)
+                            .create_new(true)
+                            .open(&path)
+                    };
+                    let mut file = files::in_parent(&path, options)?;
+                    if !lookalike.copy(entry, &mut file)? {
+                        stored(&mut file)?;
+                    }
+                    file.set_modified(modified)?;
+                    Ok(Stat::from(&file.metadata()?))
+                };
+                collision_is_fine(create()).at(&path)
+            }
         }
-        let odb = repository.odb()?;
-        let blob = odb.read(entry.id).map_err(|error| crate::Error::from(error).during(&entry.path))?;
-        collision_is_fine(files::in_parent(&path, || write_file(&path, entry.mode, blob.data(), modified))).at(&path)
     };
-    parallel::map(entries, 128, || git.open(), write)
-}
+    let start = || Ok((git.open()?, Lookalike::new(lookalike)));
+    let mut stats = parallel::map(entries, (entries.len() / 32).clamp(1, 128), start, write)?;
 
-pub(crate) fn write_file(path: &Path, mode: u32, content: &[u8], modified: SystemTime) -> io::Result<Stat> {
-    if mode == tree::LINK {
-        os::symlink(&paths::from_bytes(content), path)?;
-        return Ok(Stat::from(&path.symlink_metadata()?));
+    // Links come last, so that none can stand in for a folder.
+    let repository = entries.iter().any(|entry| entry.mode == tree::LINK).then(|| git.open()).transpose()?;
+    for (entry, stat) in entries.iter().zip(&mut stats).filter(|(entry, _)| entry.mode == tree::LINK) {
+        let (path, target) = (
+            git.folder.join(paths::from_bytes(&entry.path)),
+            repository.as_ref().map(|found| found.find_blob(entry.id)).transpose()?,
+        );
+        let link = |target: git2::Blob| {
+            os::symlink(&paths::from_bytes(target.content()), &path).and_then(|()| path.symlink_metadata())
+        };
+        *stat = collision_is_fine(target.map(link).transpose())
+            .at(&path)?
+            .map(|link| Stat::from(&link))
+            .unwrap_or_default();
     }
-    let permissions = if mode == tree::EXECUTABLE { 0o777 } else { 0o666 };
-    let mut file = os::with_mode(permissions).write(true).create_new(true).open(path)?;
-    file.write_all(content)?;
-    file.set_modified(modified)?;
-    Ok(Stat::from(&file.metadata()?))
+    Ok(stats)
 }
 
 /// Has git write these entries from the index, filters and all. With no `options`, in place.

@@ -80,7 +80,9 @@ fn commit(folder: &Path, files: &Files, setting: (&str, &str)) -> Oid {
     let empty = repository.find_tree(repository.treebuilder(None).unwrap().write().unwrap()).unwrap();
     let tree = repository.find_tree(builder.create_updated(&repository, &empty).unwrap()).unwrap();
     let author = Signature::now("Test", "test@example.invalid").unwrap();
-    repository.commit(Some("HEAD"), &author, &author, "files", &tree, &[]).unwrap()
+    let commit = repository.commit(None, &author, &author, "files", &tree, &[]).unwrap();
+    repository.set_head_detached(commit).unwrap();
+    commit
 }
 
 fn on_disk(root: &Path) -> BTreeMap<PathBuf, (u32, BString)> {
@@ -115,18 +117,38 @@ fn files_to_reread(ours: &Git, among: impl Fn(&Entry) -> bool) -> Vec<BString> {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded(60))]
+    #![proptest_config(crate::seeded(100))]
 
     #[test]
-    fn a_checkout_equals_that_of_git_worktree_add(files in any_files(), setting in select(SETTINGS)) {
+    fn a_checkout_equals_that_of_git_worktree_add(
+        files in any_files(),
+        setting in select(SETTINGS),
+        // What a spare checkout was made from, and the files of a main copy that has gone its own way.
+        (spare, lookalike) in (prop::option::of(any_files()), any_files()),
+    ) {
         let root = tempfile::tempdir().unwrap();
         let [main, theirs, ours] = ["main", "theirs", "ours"].map(|name| root.path().join(name));
+        let with_half_of_them = |mut others: Files| {
+            others.extend(files.clone().into_iter().step_by(2));
+            others
+        };
+        let spare = spare.map(|spare| commit(&main, &with_half_of_them(spare), setting));
+        for (path, (_, content)) in with_half_of_them(lookalike) {
+            files::write(&root.path().join("lookalike").join(paths::from_bytes(&path)), content).unwrap();
+        }
         let commit = commit(&main, &files, setting);
         git(&main, &["worktree", "add", "--detach", "../theirs"]);
         git(&main, &["worktree", "add", "--detach", "--no-checkout", "../ours"]);
         let settings = Settings::of(&Git::at(&main)).unwrap();
         let target = Git::on_files(&main.join(".git/worktrees/ours"), &ours, None);
-        let entries = check_out(&target, &settings, commit).unwrap();
+        let present = spare.filter(|_| !only_git_can(&settings)).map(|spare| {
+            let index_file = root.path().join("index");
+            lay_out(&target, &settings, spare, HeadStart::default(), &index_file).unwrap();
+            index::read_own(&index_file, git2::ObjectFormat::Sha1).unwrap()
+        });
+        let head_start = HeadStart { present: present.unwrap_or_default(), lookalike: Some(&root.path().join("lookalike")) };
+        check_out(&target, &settings, commit, head_start).unwrap();
+        let entries = tree::list(&target.open().unwrap(), commit).unwrap().entries;
 
         prop_assert_eq!(on_disk(&ours), on_disk(&theirs));
         // What git writes for us, and a link, is as new as the index, as in git's own checkout.

@@ -21,12 +21,7 @@ pub(super) enum Conversions {
 
 impl Conversions {
     pub fn find(repository: &Repository, settings: &Settings, entries: &[Entry]) -> Result<Self> {
-        let wants_crlf = settings.flag("core.autocrlf") == Some(true)
-            || settings.get("core.eol").is_some_and(|eol| eol.eq_ignore_ascii_case(b"crlf"));
-        if wants_crlf || settings.get("attr.tree").is_some() || std::env::var_os("GIT_ATTR_SOURCE").is_some() {
-            return Ok(Self::Everywhere);
-        }
-        let mut texts: Vec<_> = outer_files(repository, settings).filter_map(|file| std::fs::read(file).ok()).collect();
+        let Some(mut texts) = outer_texts(repository, settings) else { return Ok(Self::Everywhere) };
         for entry in entries
             .iter()
             .filter(|entry| tree::file_name(&entry.path) == b".gitattributes" && entry.mode != tree::GITLINK)
@@ -34,6 +29,11 @@ impl Conversions {
             texts.push(repository.find_blob(entry.id)?.content().to_vec());
         }
         Ok(Self::from_lines(texts.iter().flat_map(|text| text.trim_start_with(|c| c == '\u{feff}').lines())))
+    }
+
+    /// Changes when `find` might answer otherwise for the same commit.
+    pub fn outer_rules(repository: &Repository, settings: &Settings) -> u64 {
+        outer_texts(repository, settings).map_or(0, |texts| xxhash_rust::xxh3::xxh3_64(&texts.join(&b'\n')))
     }
 
     fn from_lines<'a>(lines: impl Iterator<Item = &'a [u8]>) -> Self {
@@ -69,11 +69,18 @@ impl Conversions {
     }
 }
 
+/// The attribute files that are not in the commit; `None` if a setting may convert any file.
+fn outer_texts(repository: &Repository, settings: &Settings) -> Option<Vec<Vec<u8>>> {
+    let wants_crlf = settings.flag("core.autocrlf") == Some(true)
+        || settings.get("core.eol").is_some_and(|eol| eol.eq_ignore_ascii_case(b"crlf"));
+    let is_unknown = wants_crlf || settings.get("attr.tree").is_some() || std::env::var_os("GIT_ATTR_SOURCE").is_some();
+    (!is_unknown).then(|| outer_files(repository, settings).filter_map(|file| std::fs::read(file).ok()).collect())
+}
+
 fn converts(attribute: &[u8]) -> bool {
     [&b"filter="[..], b"ident", b"eol=crlf", b"working-tree-encoding"].iter().any(|start| attribute.starts_with(start))
 }
 
-/// The attribute files that are not in the commit.
 fn outer_files(repository: &Repository, settings: &Settings) -> impl Iterator<Item = PathBuf> {
     let home = std::env::home_dir().unwrap_or_default();
     let users = match settings.get("core.attributesfile") {

@@ -43,7 +43,7 @@ fn parse_listed(line: &[u8]) -> Option<Staged> {
 
 /// Writes version 2 of the format with each file's `stat` and the tree cache, so that the first
 /// `git status` rereads nothing. libgit2 drops the cache when given an entry's `stat`.
-pub(super) fn write(git_dir: &Path, format: ObjectFormat, listing: &Listing, stats: &[Stat]) -> Result<()> {
+pub(super) fn write(file: &Path, format: ObjectFormat, listing: &Listing, stats: &[Stat]) -> Result<()> {
     let mut bytes = Vec::with_capacity(listing.entries.len() * 128);
     bytes.extend([*b"DIRC", 2u32.to_be_bytes(), (listing.entries.len() as u32).to_be_bytes()].as_flattened());
     for (Entry { path, id, mode }, stat) in listing.entries.iter().zip(stats) {
@@ -58,18 +58,44 @@ pub(super) fn write(git_dir: &Path, format: ObjectFormat, listing: &Listing, sta
         bytes.resize(start + (bytes.len() - start + 8) / 8 * 8, 0);
     }
 
-    let file = git_dir.join("index");
     let mut cache = Vec::new();
     for folder in &listing.folders {
         cache.extend(tree::file_name(&folder.path));
-        writeln!(cache, "\0{} {}", folder.entries, folder.folders).at(&file)?;
+        writeln!(cache, "\0{} {}", folder.entries, folder.folders).at(file)?;
         cache.extend(folder.id.as_bytes());
     }
     if !cache.is_empty() {
         bytes.extend([*b"TREE", (cache.len() as u32).to_be_bytes()].as_flattened());
         bytes.extend(cache);
     }
-    let checksum = tree::digest(format, |hasher| hasher.write_all(&bytes)).at(&file)?;
+    let checksum = tree::digest(format, |hasher| hasher.write_all(&bytes)).at(file)?;
     bytes.extend(checksum.as_bytes());
-    files::write(&file, bytes)
+    files::write(file, bytes)
+}
+
+/// Reads back what `write` wrote, several times faster than libgit2 and with each `Stat`. `None` for any other file.
+pub(crate) fn read_own(file: &Path, format: ObjectFormat) -> Option<Vec<(Entry, Stat)>> {
+    let bytes = std::fs::read(file).ok()?;
+    let (count, mut rest) = bytes.strip_prefix(b"DIRC\0\0\0\x02")?.split_first_chunk::<4>()?;
+    let id_length = if format == ObjectFormat::Sha1 { 20 } else { 32 };
+    let entry = |_| {
+        let (numbers, after) = rest.split_first_chunk::<40>()?;
+        let number: [u32; 10] = std::array::from_fn(|index| u32::from_be_bytes(numbers.as_chunks::<4>().0[index]));
+        let (id, name) = (git2::Oid::from_bytes(after.get(..id_length)?).ok()?, after.get(id_length + 2..)?);
+        let path = &name[..name.find_byte(0)?];
+        rest = rest.get((40 + id_length + 2 + path.len() + 8) / 8 * 8..)?;
+        let (changed, modified) = ((number[0].into(), number[1]), (number[2].into(), number[3]));
+        let stat = Stat {
+            changed,
+            modified,
+            device: number[4].into(),
+            inode: number[5].into(),
+            mode: 0,
+            user: number[7],
+            group: number[8],
+            size: number[9].into(),
+        };
+        Some((Entry { path: path.into(), id, mode: number[6] }, stat))
+    };
+    (0..u32::from_be_bytes(*count)).map(entry).collect()
 }

@@ -8,6 +8,7 @@ pub(crate) mod checkout;
 mod cli;
 mod conversions;
 pub(crate) mod index;
+mod lookalike;
 pub(crate) mod merged;
 pub(crate) mod refs;
 pub(crate) mod settings;

@@ -2,6 +2,7 @@
 
 use bstr::{BString, ByteSlice};
 use git2::{ObjectFormat, Oid, Repository};
+use serde::{Deserialize, Serialize};
 use sha1::Digest;
 
 use crate::{Error, Result};
@@ -15,11 +16,28 @@ pub(crate) const FOLDER: u32 = 0o040000;
 /// git's own `core.maxTreeDepth` on Windows; a path this deep is longer than Linux allows.
 const MOST_DEPTH: usize = 2048;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "StoredEntry", try_from = "StoredEntry")]
 pub(crate) struct Entry {
     pub path: BString,
     pub id: Oid,
     pub mode: u32,
+}
+
+type StoredEntry = (BString, Vec<u8>, u32);
+
+impl From<Entry> for StoredEntry {
+    fn from(Entry { path, id, mode }: Entry) -> Self {
+        (path, id.as_bytes().into(), mode)
+    }
+}
+
+impl TryFrom<StoredEntry> for Entry {
+    type Error = git2::Error;
+
+    fn try_from((path, id, mode): StoredEntry) -> std::result::Result<Self, git2::Error> {
+        Ok(Self { path, id: Oid::from_bytes(&id)?, mode })
+    }
 }
 
 pub(crate) struct Folder {

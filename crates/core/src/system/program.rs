@@ -158,6 +158,17 @@ impl<'a> Program<'a> {
         run().at(&path)
     }
 
+    /// Starts it and does not wait. It outlives the host, and shares none of its streams.
+    pub fn in_background(self) -> Result<()> {
+        let path = self.find()?;
+        let mut command = Command::new(&path);
+        command.args(&self.args).current_dir("/").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        isolate(&mut command, false);
+        let mut child = command.spawn().at(&path)?;
+        // A thread of its own waits, or the child would stay a zombie in a long-lived host.
+        std::thread::Builder::new().spawn(move || child.wait()).map(drop).at(&path)
+    }
+
     fn find(&self) -> Result<PathBuf> {
         let missing = format!("`{}` was not found. Install it, or add it to PATH", self.name.display());
         which::which(&self.name).map_err(|_| Error::new(ErrorKind::System, missing))

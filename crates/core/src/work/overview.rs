@@ -9,7 +9,7 @@ use super::standing::Standing;
 use crate::setup::Setup;
 use crate::system::lock::Lock;
 use crate::system::{files, parallel};
-use crate::worktree::Worktree;
+use crate::worktree::{Worktree, spare};
 use crate::{Result, cleanup, text};
 
 /// For each project.
@@ -25,6 +25,8 @@ pub enum State {
     Unused,
     PutAway,
     Discarded,
+    /// A checkout that was made ahead for the project's next worktree.
+    Spare,
     /// Its repository or its main copy cannot be read.
     Broken,
 }
@@ -120,7 +122,7 @@ fn overview(setup: &Setup, worktree: &Worktree) -> Overview {
 pub fn list_worktrees() -> Result<Vec<Overview>> {
     let setup = Setup::current()?;
     let worktrees: Vec<_> = Worktree::project_ids(&setup).flat_map(|id| worktrees_of(&setup, &id)).collect();
-    parallel::map(
+    let mut all = parallel::map(
         &worktrees,
         4,
         || Ok(()),
@@ -133,7 +135,22 @@ pub fn list_worktrees() -> Result<Vec<Overview>> {
                 ..found
             })
         },
-    )
+    )?;
+    for project_id in Worktree::project_ids(&setup) {
+        let path = spare::folder(&setup, &project_id);
+        all.extend(files::age(&path).map(|age| Overview {
+            project_id,
+            name: spare::NAME.into(),
+            branch: String::new(),
+            state: State::Spare,
+            commits: 0,
+            uncommitted_files: None,
+            idle_seconds: age.as_secs(),
+            bytes: files::disk_use(&path),
+            path,
+        }));
+    }
+    Ok(all)
 }
 
 /// A line for each of the project's most recent unfinished worktrees among the wanted ones.

@@ -3,10 +3,10 @@
 use git2::Repository;
 
 use super::base::Base;
-use super::{Locked, Readying, Record, base, fetch, git_dir, mirror, open_main_copy};
+use super::{Locked, Readying, Record, base, fetch, git_dir, mirror, open_main_copy, spare};
 use crate::config::GitDir;
 use crate::git::settings::Settings;
-use crate::git::{self, Git, checkout, refs};
+use crate::git::{self, Git, refs};
 use crate::system::files;
 use crate::{Error, Result};
 
@@ -60,12 +60,13 @@ impl Locked<'_> {
         self.save()?;
         self.make_git_dir(main, settings, start)?;
 
-        let draft = self.draft();
+        let (draft, mut wants_spare) = (self.draft(), false);
         if let Some(start) = start {
             let confinement = self.confinement(std::slice::from_ref(&draft))?;
-            let entries =
-                checkout::check_out(&Git::on_files(&self.git_dir(), &draft, confinement.as_ref()), settings, start)?;
-            self.add_submodules(&entries, confinement.as_ref())?;
+            let git = Git::on_files(&self.git_dir(), &draft, confinement.as_ref());
+            let laid_out = spare::check_out(self, &git, settings, start)?;
+            self.add_submodules(&laid_out.gitlinks, confinement.as_ref())?;
+            wants_spare = spare::is_worth_having(self.setup, laid_out.files, laid_out.bytes);
             self.save()?;
         }
         if is_shared && earlier.is_none() && start.is_some() {
@@ -73,6 +74,9 @@ impl Locked<'_> {
         }
         git_dir::write_link(&draft, &self.git_dir())?;
         files::rename(&draft, &self.workdir)?;
+        if let Some(commit) = base.commit.filter(|_| wants_spare) {
+            spare::order(&self.project_id, commit);
+        }
         self.notes.push(match (earlier, start) {
             (Some(id), _) => format!("New worktree from its earlier branch, at {}.", git::short(id)),
             (None, Some(id)) => format!("New worktree from {} at {}.", base.label(), git::short(id)),

@@ -25,6 +25,7 @@ mod publish;
 mod push;
 pub(crate) mod remove;
 pub(crate) mod shelf;
+pub(crate) mod spare;
 pub(crate) mod submodules;
 
 use std::ops::{Deref, DerefMut};

@@ -207,7 +207,7 @@ fn write_again(git: &Git, folder: &Path, recipes: &Recipes) -> Result<()> {
     for entry in &entries {
         files::remove(&git.folder.join(paths::from_bytes(&entry.path)))?;
     }
-    checkout::write_files(git, &entries, |entry| !is_converted(entry))?;
+    checkout::write_files(git, &entries.iter().filter(|entry| !is_converted(entry)).collect::<Vec<_>>(), None)?;
     // Into the same folder by way of a prefix, which leaves the index and its lock alone.
     checkout::write_converted(git, entries.iter().filter(|entry| is_converted(entry)), &["--prefix=./".as_ref()])?;
     for entry in &entries {

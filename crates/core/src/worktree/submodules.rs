@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::mirror::Mirror;
 use super::{Locked, Worktree, git_dir};
+use crate::git::checkout::HeadStart;
 use crate::git::settings::{self, Settings};
 use crate::git::tree::{self, Entry};
 use crate::git::{self, Git, checkout};
@@ -118,7 +119,13 @@ impl Locked<'_> {
         git_dir::copy_sparse_patterns(&git::open(&mirror.source)?, &settings, &mirror.git_dir)?;
         let git = Git::on_files(&mirror.git_dir, &self.draft().join(&submodule.path), confinement);
         let commit = git.open()?.refname_to_id("HEAD")?;
-        let entries = checkout::check_out(&git, &settings, commit)?;
+        let entries = checkout::check_out(
+            &git,
+            &settings,
+            commit,
+            HeadStart { lookalike: Some(&mirror.source), ..HeadStart::default() },
+        )?
+        .gitlinks;
         git_dir::write_link(&git.folder, &mirror.git_dir)?;
         Ok(entries)
     }

@@ -1,0 +1,264 @@
+//! A spare checkout: a large project's files, laid out ahead of time for its next worktree to take.
+//!
+//! It is built aside and appears in one rename, and it is claimed in one rename, so nobody gets half
+//! of one. It is sealed with every file's `stat`, so one that anybody has touched is thrown away.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use bstr::BString;
+use git2::Oid;
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::Xxh3;
+
+use super::{Locked, OWN_FOLDER, Worktree, open_main_copy};
+use crate::checkpoint::listing;
+use crate::checkpoint::snapshot::{Version, fingerprint};
+use crate::cleanup::survey::{Reproducible, Survey};
+use crate::error::At;
+use crate::git::checkout::{self, HeadStart, LaidOut};
+use crate::git::settings::Settings;
+use crate::git::{self, Git, index, tree};
+use crate::setup::Setup;
+use crate::system::lock::{Lock, Mode};
+use crate::system::os::Stat;
+use crate::system::program::Program;
+use crate::system::{copy, files, parallel, paths};
+use crate::{Error, Result, install, project};
+
+/// The hidden subcommand that makes one.
+pub const SPARE_COMMAND: &str = "make-spare";
+pub(crate) const NAME: &str = "(spare)";
+
+const FORMAT: u32 = 1;
+/// Below both, a checkout takes a few hundredths of a second.
+const LEAST_FILES: usize = 1000;
+const LEAST_BYTES: u64 = 50 << 20;
+/// Besides four times its own size.
+const ROOM_TO_LEAVE: u64 = 1 << 30;
+
+#[derive(Serialize, Deserialize)]
+struct Label {
+    format: u32,
+    tree: String,
+    laid_out: LaidOut,
+    /// Each folder, with a hash of its entries' names and `stat`.
+    seal: Vec<(BString, u64)>,
+}
+
+pub(crate) fn folder(setup: &Setup, project_id: &str) -> PathBuf {
+    setup.config.paths.worktree_root.join(OWN_FOLDER).join(project_id).join("spare")
+}
+
+fn draft(setup: &Setup, project_id: &str) -> PathBuf {
+    folder(setup, project_id).with_extension("draft")
+}
+
+fn lock_file(setup: &Setup, project_id: &str) -> PathBuf {
+    setup.state("locks/spare").join(project_id)
+}
+
+pub(super) fn is_worth_having(setup: &Setup, files: usize, bytes: u64) -> bool {
+    let needed = (bytes + files as u64 * 4096) * 4 + ROOM_TO_LEAVE;
+    setup.config.worktree.spare
+        && (files >= LEAST_FILES || bytes >= LEAST_BYTES)
+        && free_space(&setup.config.paths.worktree_root) >= needed
+}
+
+#[cfg(unix)]
+fn free_space(folder: &Path) -> u64 {
+    rustix::fs::statvfs(folder).map_or(0, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
+}
+
+#[cfg(not(unix))]
+fn free_space(_: &Path) -> u64 {
+    0
+}
+
+/// Has a process of its own make one, since the host may end with this message.
+pub(super) fn order(project_id: &str, commit: Oid) {
+    let started = Program::new(install::command_line())
+        .args([SPARE_COMMAND, "--", project_id, &commit.to_string()])
+        .in_background();
+    _ = started.inspect_err(|error| tracing::warn!(%error, "no spare checkout ordered"));
+}
+
+/// Lowers this whole process's priority, so it is for the command line only.
+pub fn make_spare(project_id: &str, commit: &str) -> Result<()> {
+    give_way();
+    let setup = Setup::current()?;
+    let project = project::find(&setup, project_id)?;
+    let commit = git::id(commit).ok_or_else(|| Error::input("that is no commit id"))?;
+    // The maker of the spare that was just claimed may not have let go yet.
+    let _making =
+        Lock::wait(&lock_file(&setup, project_id), Mode::Exclusive, Duration::from_secs(2), "a spare checkout")?;
+    if folder(&setup, project_id).exists() {
+        return Ok(());
+    }
+    files::remove(&draft(&setup, project_id))?;
+    files::make_folder(&draft(&setup, project_id).join("files"))?;
+    complete(&setup, project, commit, Vec::new())
+}
+
+fn give_way() {
+    #[cfg(unix)]
+    // SAFETY: these calls take plain numbers, and concern only this process.
+    unsafe {
+        libc::setpriority(libc::PRIO_PROCESS, 0, 19);
+        // The lowest level of the best-effort class, for this process.
+        #[cfg(target_os = "linux")]
+        libc::syscall(libc::SYS_ioprio_set, 1, 0, 2 << 13 | 7);
+    }
+}
+
+/// Turns the draft, which holds the `present` files and no others, into the spare.
+fn complete(setup: &Setup, project: &project::Project, commit: Oid, present: Vec<(tree::Entry, Stat)>) -> Result<()> {
+    let draft = draft(setup, &project.id);
+    let build = || {
+        let (main, root) = (open_main_copy(&project.id, &project.main_copy)?, draft.join("files"));
+        let (settings, head_start) =
+            (Settings::of(&Git::at(&project.main_copy))?, HeadStart { present, lookalike: Some(&project.main_copy) });
+        let laid_out = checkout::lay_out(
+            &Git::on_files(main.path(), &root, None),
+            &settings,
+            commit,
+            head_start,
+            &draft.join("index"),
+        )?;
+        let mut folders = vec![BString::from("")];
+        files::walk(&root, |entry| {
+            folders.extend(
+                files::is_folder(entry)
+                    .then(|| paths::to_bytes(paths::below(&entry.path(), &root)).into_owned().into()),
+            );
+            Ok(true)
+        })?;
+        let seal = folders.into_iter().map(|folder| (folder.clone(), seal_of(&root, &folder))).collect();
+        let label = Label { format: FORMAT, tree: main.find_commit(commit)?.tree_id().to_string(), laid_out, seal };
+        files::write(&draft.join("label"), postcard::to_stdvec(&label).map_err(std::io::Error::other).at(&draft)?)?;
+        std::fs::rename(&draft, folder(setup, &project.id)).at(&draft)
+    };
+    build()
+        .inspect(|()| tracing::info!(project = project.id, "spare checkout made"))
+        .inspect_err(|_| _ = files::remove(&draft))
+}
+
+fn seal_of(root: &Path, folder: &[u8]) -> u64 {
+    let mut hasher = Xxh3::new();
+    for (name, stat) in
+        listing::list(&root.join(paths::from_bytes(folder))).into_iter().flat_map(|listing| listing.entries)
+    {
+        hasher.update(&name);
+        hasher.update(
+            &if Version::new(stat.mode, &[]).is_folder() { stat.mode.into() } else { fingerprint(&stat) }.to_le_bytes(),
+        );
+    }
+    hasher.digest()
+}
+
+/// Fills a new worktree's empty draft, from the spare if there is a sound one.
+pub(super) fn check_out(worktree: &Locked, git: &Git, settings: &Settings, commit: Oid) -> Result<LaidOut> {
+    let (index_file, mut present) = (worktree.git_dir().join("index"), Vec::new());
+    let claimed = worktree.scratch("spare")?;
+    let is_usable = worktree.setup.config.worktree.spare && !checkout::only_git_can(settings);
+    if is_usable && std::fs::rename(worktree.project_folder.join("spare"), &claimed).is_ok() {
+        let repository = git.open()?;
+        if let Some(label) = sound_label(&claimed, &git.folder) {
+            tracing::debug!(project = worktree.project_id, "taking the spare checkout");
+            let is_current = label.tree == repository.find_commit(commit)?.tree_id().to_string()
+                && label.laid_out.rules == checkout::outer_rules(&repository, settings);
+            let known = if is_current {
+                Some(Vec::new())
+            } else {
+                index::read_own(&claimed.join("index"), repository.object_format())
+            };
+            if let Some(known) = known {
+                files::rename(&claimed.join("files"), &git.folder)?;
+                present = known;
+            }
+            if is_current {
+                // A shared git directory may be on another file system.
+                copy::link(&claimed.join("index"), &index_file).at(&index_file)?;
+                files::remove(&claimed)?;
+                return checkout::finish(git, label.laid_out);
+            }
+        }
+        files::remove(&claimed)?;
+    }
+    checkout::check_out(git, settings, commit, HeadStart { present, lookalike: Some(&worktree.record.main_copy) })
+}
+
+/// `new_folder` was just made, and shows the mode that today's umask gives.
+fn sound_label(spare: &Path, new_folder: &Path) -> Option<Label> {
+    let label: Label = postcard::from_bytes(&std::fs::read(spare.join("label")).ok()?).ok()?;
+    let (root, mode) =
+        (spare.join("files"), |folder: &Path| folder.symlink_metadata().ok().map(|found| Stat::from(&found).mode));
+    let checks =
+        parallel::map(&label.seal, 8, || Ok(()), |(), (folder, seal)| Ok(seal_of(&root, folder) == *seal)).ok()?;
+    (label.format == FORMAT && mode(&root) == mode(new_folder) && !checks.contains(&false)).then_some(label)
+}
+
+/// Whether a worktree that is about to be removed should leave its files as the spare.
+pub(crate) fn is_wanted_from(worktree: &Locked, survey: &Survey) -> bool {
+    let (setup, id) = (worktree.setup, &worktree.project_id);
+    let is_recent =
+        |name: String| Worktree::named(setup, id, &name).is_ok_and(|other| !is_stale(setup, &other.record_file()));
+    is_worth_having(setup, survey.reproducible.len(), survey.reproducible.iter().map(|file| file.stat.size).sum())
+        && setup.project(id).is_some()
+        && !folder(setup, id).exists()
+        && Worktree::names_in(setup, id).any(is_recent)
+        && Settings::of(&Git::at(&worktree.project.main_copy)).is_ok_and(|settings| !checkout::only_git_can(&settings))
+}
+
+/// Makes the spare from the shelf, keeping only files that were shown to hold their stored bytes.
+pub(crate) fn recycle(worktree: &Locked, survey: &Survey) -> Result<()> {
+    let (setup, repository) = (worktree.setup, worktree.repository()?);
+    let Some(_making) = Lock::attempt(&lock_file(setup, &worktree.project_id), Mode::Exclusive)? else { return Ok(()) };
+    let Some(commit) = super::base::newest(&worktree.main_repository()?, &worktree.record.base) else { return Ok(()) };
+    let (draft, entries) =
+        (draft(setup, &worktree.project_id), tree::list(&repository, repository.refname_to_id("HEAD")?)?.entries);
+    files::remove(&draft)?;
+    files::make_folder(&draft.join("files"))?;
+
+    // As a draft it is known to hold nothing, should a kill leave it half emptied.
+    files::rename(&worktree.shelf(), &worktree.draft())?;
+    // Files move one by one into new folders, so nothing else of the old worktree comes along.
+    let usual = Stat::from(&draft.metadata().at(&draft)?).mode & 0o777;
+    let stored: HashMap<_, _> =
+        survey.reproducible.iter().filter(|file| !file.recipe.is_converted).map(|file| (&*file.path, file)).collect();
+    let mut present = Vec::new();
+    for entry in entries {
+        let (name, wanted) = (
+            paths::from_bytes(&entry.path).into_owned(),
+            if entry.mode == tree::EXECUTABLE { usual } else { usual & 0o666 },
+        );
+        let (from, to) = (worktree.draft().join(&name), draft.join("files").join(&name));
+        let is_sound = |file: &&&Reproducible| {
+            file.recipe.permissions == wanted
+                && from.symlink_metadata().is_ok_and(|now| now.is_file() && Stat::from(&now) == file.stat)
+        };
+        if stored.get(&*name).filter(is_sound).is_some() && files::rename(&from, &to).is_ok() {
+            present.push((entry, Stat::from(&to.symlink_metadata().at(&to)?)));
+        }
+    }
+    complete(setup, &worktree.project, commit, present)
+}
+
+fn is_stale(setup: &Setup, path: &Path) -> bool {
+    files::age(path).is_none_or(|age| age.as_secs() >= u64::from(setup.config.worktree.stale_days) * 24 * 3600)
+}
+
+/// Removes a spare that is stale or unwanted, and what a killed maker left. Returns the spare's size if it goes.
+pub(crate) fn expire(setup: &Setup, project_id: &str, is_dry_run: bool) -> Option<u64> {
+    let (spare, draft) = (folder(setup, project_id), draft(setup, project_id));
+    let is_wanted = setup.config.worktree.spare && setup.project(project_id).is_some() && !is_stale(setup, &spare);
+    let size = (spare.exists() && !is_wanted).then(|| files::disk_use(&spare));
+    if !is_dry_run && (size.is_some() || draft.exists()) {
+        let _making = Lock::attempt(&lock_file(setup, project_id), Mode::Exclusive).ok()??;
+        files::remove(&draft).ok()?;
+        size.and_then(|_| std::fs::rename(&spare, &draft).ok())?;
+        files::remove(&draft).ok()?;
+    }
+    size
+}
