@@ -1,0 +1,19 @@
+//! Copies a line to the desktop's clipboard, where there is one.
+
+use std::time::Duration;
+
+use crate::system::program::Program;
+
+pub(super) fn copy(text: &str) -> bool {
+    let is_set = |variable| std::env::var_os(variable).is_some_and(|value| !value.is_empty());
+    let programs: [(bool, &str, &[&str]); 5] = [
+        (true, "pbcopy", &[]),
+        (is_set("WAYLAND_DISPLAY"), "wl-copy", &[]),
+        (is_set("DISPLAY"), "xclip", &["-selection", "clipboard"]),
+        (is_set("DISPLAY"), "xsel", &["--clipboard", "--input"]),
+        (cfg!(windows) || is_set("WSL_DISTRO_NAME"), "clip.exe", &[]),
+    ];
+    programs.into_iter().any(|(applies, name, args)| {
+        applies && Program::new(name).args(args).input(text).detached(Duration::from_secs(2)).checked().is_ok()
+    })
+}

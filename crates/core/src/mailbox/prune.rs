@@ -1,0 +1,34 @@
+//! Removes what long-stopped agents and killed hosts have left.
+
+use std::path::Path;
+use std::time::Duration;
+
+use super::{Mailbox, presence};
+use crate::Result;
+use crate::setup::Setup;
+use crate::system::{files, paths};
+
+const DAY: Duration = Duration::from_secs(24 * 3600);
+const KEPT_FOR: Duration = DAY.saturating_mul(30);
+
+/// An agent goes when it has had neither a turn nor a message for 30 days.
+pub(crate) fn prune() -> Result<()> {
+    let mailbox = Mailbox::of(Setup::current()?);
+    let names_in = |folder| files::entries(&mailbox.folder(folder)).map(|entry| paths::name_of(&entry.path()));
+    let is_older = |path: &Path, limit| files::age(path).is_none_or(|age| age > limit);
+    for agent in names_in("agents").map(|handle| mailbox.agent(&handle)) {
+        let is_unused = || is_older(&agent.record_file(), KEPT_FOR) && is_older(&agent.inbox().folder, KEPT_FOR);
+        if is_unused() {
+            let _lock = agent.lock()?;
+            if is_unused() && agent.record().is_none_or(|record| record.hosts.is_empty()) {
+                files::remove(&agent.folder)?;
+            }
+        }
+    }
+    // A new lock file is not locked yet.
+    for file in names_in("couriers").filter(|file| is_older(&mailbox.folder("couriers").join(file), DAY)) {
+        presence::sweep_if_dead(&mailbox, file.trim_end_matches(".bell"));
+    }
+    let known = mailbox.all_circles().into_iter().filter(|circle| mailbox.folder("circles").join(&circle.0).exists());
+    known.into_iter().try_for_each(|circle| Mailbox { circle, ..mailbox.clone() }.tidy_circle())
+}
