@@ -14,12 +14,19 @@ const client = new Proxy({}, {
     get: (__, name) => async (request) => {
       const method = `${group}.${name}`;
       process.send({ clientCall: { method, request } });
+      if (method === "app.agents") return { data: ["build", "plan", "review"].filter((name) => !config.agent?.[name]?.disable).map((name) => ({ name })) };
+      if (method === "session.messages") return { data: storedPrompts(request.path.id) };
       if (method !== "session.get") return { data: true };
       const file = `${sessionsFolder}/${request.path.id}`;
       return fs.existsSync(file) ? { data: JSON.parse(fs.readFileSync(file, "utf8")) } : { error: { name: "NotFoundError" } };
     },
   }),
 });
+
+function storedPrompts(sessionID) {
+  const file = `${sessionsFolder}/${sessionID}.prompts`;
+  return fs.existsSync(file) ? fs.readFileSync(file, "utf8").trim().split("\n").map((line) => JSON.parse(line)) : [];
+}
 
 async function shell({ command, workdir = "." }, { sessionID, callID }) {
   const [cwd, added] = [path.resolve(directory, workdir), { env: {} }];
@@ -79,12 +86,17 @@ const operations = {
     return operations.emit({ type: "session.created", properties: { info } });
   },
 
-  async message({ sessionID, text }) {
+  /** With `until` "hooked" or "stored", it stops there, as a kill would. */
+  async message({ sessionID, text, agent = "build", until }) {
     const [parts, system] = [[{ id: "prt_1", type: "text", text }], ["You are opencode."]];
-    await hooks["chat.message"]?.({ sessionID }, { message: { id: `msg_${randomUUID()}`, agent: "build" }, parts });
+    const message = { id: `msg_${randomUUID()}`, agent };
+    await hooks["chat.message"]?.({ sessionID }, { message, parts });
+    fs.mkdirSync(sessionsFolder, { recursive: true });
+    if (until !== "hooked") fs.appendFileSync(`${sessionsFolder}/${sessionID}.prompts`, `${JSON.stringify({ parts })}\n`);
+    if (until) return undefined;
     await operations.emit({ type: "session.status", properties: { sessionID, status: { type: "busy" } } });
     await hooks["experimental.chat.system.transform"]?.({ sessionID }, { system });
-    return { system, notes: parts.slice(1).map((part) => part.text).join("\n") };
+    return { system, agent: message.agent, notes: parts.slice(1).map((part) => part.text).join("\n") };
   },
 
   /** A tool that is neither built in here nor the plugin's does nothing, and answers with its `answer` argument. */
@@ -105,6 +117,9 @@ const operations = {
       return { status, output: error.message };
     }
   },
+
+  /** A later model request of a turn. */
+  requested: (sessionID) => hooks["experimental.chat.system.transform"]?.({ sessionID }, { system: [""] }),
 
   dispose: () => hooks.dispose?.(),
 };

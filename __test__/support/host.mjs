@@ -67,10 +67,10 @@ class Session {
   }
 
   /** Begins a turn. Returns the system messages, and what the plugin added to the user's message. */
-  async say(text = "Carry on.") {
+  async say(text = "Carry on.", more = {}) {
     await this.idle();
     this.#inTurn = true;
-    return this.host.ask("message", { sessionID: this.id, text });
+    return this.host.ask("message", { sessionID: this.id, text, ...more });
   }
 
   async idle() {
