@@ -88,7 +88,7 @@ test("bad requests are refused with the cause, and store nothing", async (t) => 
     [{ message: " \n" }, /empty/],
     [{ message: "x".repeat(100_001) }, /limit is 100000/],
     [{ wait: 601 }, /0 to 600/],
-    [{ action: "read", lines: -1 }, /1 to 1500/],
+    [{ action: "read", lines: 1501 }, /1 to 1500/],
     [{ action: "shout" }, /identify.*list.*send.*read/],
     [{ action: "identify", name: "a/b" }, /cannot be a name/],
     [{ action: "identify", name: "WEB" }, /another agent is called agent:web/],
@@ -132,7 +132,7 @@ test("a sender can wait for the answer, which then arrives only there", async (t
   await web.idle();
   t.regex(await unanswered, /turn ended with these words.*\nIt is localhost\.$/);
   await web.say();
-  t.regex(await send(api, "web", "Still there?", { wait: 0.05 }), /No answer came within 0.05 s/);
+  t.regex(await send(api, "web", "Still there?", { wait: 1 }), /No answer came within 1 s/);
   t.is((await api.say()).notes, "");
   t.deepEqual(wakes(api), []);
 });

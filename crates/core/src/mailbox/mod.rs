@@ -25,7 +25,6 @@ mod report;
 mod send;
 mod settings;
 mod terminals;
-pub(crate) mod tool;
 
 use std::hash::{BuildHasher, RandomState};
 use std::path::PathBuf;
@@ -40,7 +39,7 @@ pub use report::{Answer, Identity, Listed, Listing, Report, Sent, Status};
 pub(crate) use settings::Messages;
 
 use crate::setup::Setup;
-use crate::{Error, Result};
+use crate::{Error, Result, session};
 
 /// The mail folder, as one chat or the terminal sees it.
 #[derive(Clone)]
@@ -56,9 +55,8 @@ struct Circle(String);
 impl Circle {
     const TERMINAL: &str = "terminal";
 
-    fn of_chat(chat: Option<String>) -> Self {
-        let hashed = |key: String| format!("{:032x}", xxhash_rust::xxh3::xxh3_128(key.as_bytes()));
-        Self(chat.map_or_else(|| Self::TERMINAL.into(), hashed))
+    fn terminal() -> Self {
+        Self(Self::TERMINAL.into())
     }
 
     fn is_terminal(&self) -> bool {
@@ -82,7 +80,7 @@ impl Mailbox {
     }
 
     fn of(setup: Arc<Setup>) -> Self {
-        Self { setup, circle: Circle::of_chat(std::env::var("CC_SESSION_KEY").ok().filter(|key| !key.is_empty())) }
+        Self { setup, circle: session::chat_mark().map_or_else(Circle::terminal, Circle) }
     }
 
     fn settings(&self) -> &Messages {

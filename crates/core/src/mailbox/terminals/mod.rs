@@ -60,7 +60,7 @@ pub(super) fn is_address(surface: &str) -> bool {
 
 /// Terminals belong to whoever sits at the machine, so a chat does not see them.
 fn are_open_to(mailbox: &Mailbox) -> bool {
-    mailbox.settings().terminals != TerminalUse::Off && mailbox.sees(&Circle::of_chat(None))
+    mailbox.settings().terminals != TerminalUse::Off && mailbox.sees(&Circle::terminal())
 }
 
 fn tmux_panes(mailbox: &Mailbox) -> Result<Vec<Pane>> {
