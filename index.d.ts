@@ -9,8 +9,83 @@
  */
 export declare const __napiBindingTarget: 'native' | 'wasm32-wasi' | 'wasm32-wasip1'
 
+/** Follows the turns of a host's sessions, and brings them their mail. `plugin/messages.js` shows the order of calls. */
+export declare class Courier {
+  /** `onMail` is called when `due` is worth asking. A host that exits after its turn gives none. */
+  constructor(onMail?: () => void)
+  /** Makes a session reachable before its first turn. */
+  attend(session: Session): void
+  /** Marks the session as busy, and returns what to add to the prompt. */
+  prompted(session: Session, prompt: Prompt): Delivery
+  /** For a turn that no prompt announced. */
+  turnBegan(sessionId: string): void
+  /** A model request is going out, so what has entered the conversation is stored. */
+  requested(sessionId: string): void
+  turnEnded(sessionId: string): void
+  /** Whether a message may or may not have reached the conversation. */
+  hasDoubts(sessionId: string, isTurnOver: boolean): boolean
+  /** Decides that from the conversation's prompts and tool results. */
+  settle(sessionId: string, isTurnOver: boolean, conversation: Array<string>): void
+  /** The sessions that have mail. */
+  due(): Array<string>
+  /** What to wake an idle session with. It counts as busy from then on. */
+  offer(sessionId: string): Delivery
+  /** The host has taken the offer. */
+  accepted(sessionId: string): void
+  /** Keeps the model's words, for `read`. */
+  said(sessionId: string, text: string): void
+  /** Keeps one line about a tool call, for `read`. */
+  called(sessionId: string, summary: string): void
+  /** False if the session is not one of this courier's yet. */
+  titled(sessionId: string, title: string): boolean
+  /** Removes the mail and the conversation of a session that the user deleted. */
+  forget(sessionId: string): void
+  /** Its sessions count as stopped from here on. */
+  close(): void
+}
+
 /** The output to show in place of a finished call's, or null if it can stay. */
 export declare function afterTool(call: FinishedCall): string | null
+
+/** Identifies this agent, or lists, messages or reads the others. It blocks; `runTool` does the same on another thread. */
+export declare function agentComm(call: AgentCommCall): AgentCommResult
+
+export interface AgentCommCall {
+  sessionId: string
+  /** For a subagent: the session at the top of its chain of parents. */
+  rootSessionId?: string
+  /** Where the host runs the session. The default is `general.home`. */
+  directory?: string
+  /** The host's shell. Commands count as sandboxed only if it is the one from `configureHost`. */
+  shell?: string
+  action: 'identify' | 'list' | 'send' | 'read'
+  /** r" For `send` and `read`: `agent:<name>`, `ws:N/surf:M` or `tmux:%N`. */
+  surface?: string
+  message?: string
+  /** r" For `read`. The default is 50. */
+  lines?: number
+  /** r" For `identify`: the name to take. */
+  name?: string
+  /** r" For `send`: seconds to wait for the answer. The call blocks meanwhile. */
+  wait?: number
+}
+
+export interface AgentCommResult {
+  /** All of it, as a model is told. */
+  text: string
+  /** The caller's own after `identify`; the other agent's after `send` and `read`. */
+  identifier?: string
+  /** After `identify` under cmux: `ws:N/surf:M`. */
+  terminal?: string
+  /** After `list`. */
+  agents?: Array<ListedAgent>
+  /** After `send`: false if the message is queued. */
+  delivered?: boolean
+  /** After `send` with `wait`: the message that came back, or else the last words of the recipient's turn. */
+  answer?: string
+  /** After `read`. */
+  lines?: Array<string>
+}
 
 /**
  * Marks a turn as running in this process, and gets the session's worktree ready, up to date and scanned.
@@ -46,6 +121,15 @@ export declare function cleanupWorktrees(call: CleanupRequest): Array<Cleaned>
 
 /** Takes the user's values, and returns those to use: the launcher as the shell, and more permissions and skills. */
 export declare function configureHost(config: HostConfig): HostConfig
+
+export interface Delivery {
+  /** For the model. Absent if there is no mail. */
+  text?: string
+  /** The host's agent that the turn has to run in. */
+  mode?: string
+  /** For the user. */
+  notice?: string
+}
 
 /** Ends a running turn and applies `end_of_session`. Call it before the process exits. */
 export declare function endSession(session: Session): Promise<void>
@@ -126,6 +210,18 @@ export interface Left {
   note: string
 }
 
+export interface ListedAgent {
+  identifier: string
+  /** The pane that it runs in, which is an identifier too. */
+  terminal?: string
+  project?: string
+  branch?: string
+  title: string
+  status: 'busy' | 'idle' | 'stopped'
+  /** False for an opencode that is reached through its terminal. */
+  hasMailbox: boolean
+}
+
 export declare function listProjects(): Array<Project>
 
 export interface OwnToolCall {
@@ -147,6 +243,14 @@ export interface Project {
   description?: string
   /** A line for each unfinished worktree. */
   worktrees: Array<string>
+}
+
+/** A message that is entering a session. */
+export interface Prompt {
+  /** Without what the host or a plugin has added. */
+  text: string
+  /** The host's agent, such as `build`. */
+  mode?: string
 }
 
 /** Makes a repository a project, and switches to it. */

@@ -842,7 +842,9 @@ function __napiStampBindingTarget(exportsObject, target) {
 // linked import resolves to `undefined`.
 module.exports.__napiBindingTarget = __napiStampBindingTarget(nativeBinding, __napiLoadedBindingTarget)
 module.exports = nativeBinding
+module.exports.Courier = nativeBinding.Courier
 module.exports.afterTool = nativeBinding.afterTool
+module.exports.agentComm = nativeBinding.agentComm
 module.exports.beginTurn = nativeBinding.beginTurn
 module.exports.CleanupOutcome = nativeBinding.CleanupOutcome
 module.exports.cleanupWorktrees = nativeBinding.cleanupWorktrees

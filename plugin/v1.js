@@ -2,6 +2,7 @@
 
 import { messageOf } from "./addon.js";
 import { Sessions } from "./sessions.js";
+import { startMessages } from "./v1-messages.js";
 
 /** @typedef {import("@opencode-ai/plugin").Hooks} Hooks */
 /** @typedef {Pick<import("../index.js").HostConfig, "shell" | "permission"> & {skills?: {paths?: string[]}}} Config */
@@ -28,6 +29,7 @@ export function start(addon, { client, directory }) {
     // Read each time, since a later plugin may replace the shell.
     facts: () => ({ directory, shell: config.shell || undefined }),
   });
+  const messages = startMessages(addon, client, (id) => sessions.describe(id));
 
   /** @param {import("../index.js").ToolDefinition} tool @returns {import("@opencode-ai/plugin").ToolDefinition} */
   const define = ({ name, description, schema }) => ({
@@ -60,7 +62,9 @@ export function start(addon, { client, directory }) {
     async "chat.message"({ sessionID }, { message, parts }) {
       await quietly(async () => {
         const request = parts.flatMap((part) => (part.type === "text" && !part.synthetic ? [part.text.slice(0, 1000)] : [])).join(" ");
-        const text = addon.takeNotes(await sessions.expectTurn(sessionID, request));
+        const session = sessions.expectTurn(sessionID, request);
+        const mail = await messages.prompted(sessionID, session, { message, parts });
+        const text = [addon.takeNotes(await session), mail].filter(Boolean).join("\n\n");
         // Parts are ordered by their ids.
         const id = `${parts.at(-1)?.id ?? `prt_${message.id}`}r`;
         if (text) parts.push({ id, sessionID, messageID: message.id, type: "text", text, synthetic: true });
@@ -70,6 +74,7 @@ export function start(addon, { client, directory }) {
     async "experimental.chat.system.transform"({ sessionID }, { system }) {
       if (!sessionID) return;
       sessions.confirmTurn(sessionID);
+      await messages.requested(sessionID);
       await quietly(async () => {
         const { text } = addon.inject(await sessions.describe(sessionID));
         // A second system message is rejected by some model servers.
@@ -123,6 +128,7 @@ export function start(addon, { client, directory }) {
     async event({ event }) {
       await quietly(async () => {
         if (event.type === "session.created") sessions.created(event.properties.info.id, event.properties.info.parentID);
+        const mail = messages.event(event);
         if (event.type === "session.status" && event.properties.status.type !== "idle") sessions.confirmTurn(event.properties.sessionID);
         // The after hook is not called for a tool that failed.
         const part = event.type === "message.part.updated" ? event.properties.part : undefined;
@@ -130,10 +136,11 @@ export function start(addon, { client, directory }) {
         if (event.type === "session.idle") await sessions.endTurn(event.properties.sessionID);
         if (event.type === "session.deleted") await sessions.forget(event.properties.info.id);
         if (event.type === "session.compacted") addon.sessionCompacted(await sessions.describe(event.properties.sessionID));
+        await mail;
       });
     },
 
-    dispose: () => sessions.close(),
+    dispose: async () => void (await Promise.all([messages.close(), sessions.close()])),
   };
 }
 
@@ -166,7 +173,7 @@ export function refusingHooks(cause) {
   const refuse = async () => {
     throw refusal(cause);
   };
-  const names = ["list_project", "switch_project", "register_project", "leave_project", "cleanup_worktrees", "worktree"];
+  const names = ["list_project", "switch_project", "register_project", "leave_project", "cleanup_worktrees", "worktree", "agent_comm"];
   return {
     tool: Object.fromEntries(names.map((name) => [name, { description: "Unavailable; says why.", args: {}, execute: refuse }])),
     "tool.execute.before": refuse,

@@ -1,5 +1,6 @@
 //! The `opencode-relay` command. It parses arguments, calls the core and prints.
 
+mod messages;
 mod screen;
 mod watch;
 mod worktrees;
@@ -27,6 +28,8 @@ struct Cli {
 enum Command {
     #[command(flatten)]
     Worktrees(worktrees::Command),
+    #[command(flatten)]
+    Messages(messages::Command),
     /// Audit any opencode for edits of watched files that it has not read since they changed
     Watch(watch::Watch),
 }
@@ -36,6 +39,7 @@ fn main() -> ExitCode {
     let screen = Screen::new(cli.json);
     let outcome = match cli.command {
         Command::Worktrees(command) => worktrees::run(command, &screen),
+        Command::Messages(command) => messages::run(command, &screen),
         Command::Watch(command) => watch::run(command, &screen),
     };
     match outcome {

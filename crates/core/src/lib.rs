@@ -13,6 +13,7 @@ mod guard;
 mod host;
 mod install;
 mod log;
+pub mod mailbox;
 mod policy;
 mod project;
 mod sandbox;

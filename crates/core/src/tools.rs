@@ -9,7 +9,7 @@ use crate::project::{self, Registration};
 use crate::session::{Caller, Session, switch};
 use crate::setup::Setup;
 use crate::work::{self, Action, Actor, OnConflict};
-use crate::{Args, Error, Progress, Result, cleanup, text};
+use crate::{Args, Error, Progress, Result, cleanup, mailbox, text};
 
 #[derive(Clone, Copy)]
 enum Type {
@@ -74,6 +74,9 @@ struct Tool {
     parameters: &'static [Parameter],
     run: fn(&Call) -> Result<String>,
 }
+
+/// The one tool that is also offered outside `general.home`.
+const AGENT_COMM: &str = "agent_comm";
 
 const TOOLS: &[Tool] = &[
     Tool {
@@ -172,6 +175,25 @@ const TOOLS: &[Tool] = &[
                 .text)
         },
     },
+    Tool {
+        name: AGENT_COMM,
+        description: "Talk to other opencode agents. Send only when the user asks, or to answer a message.",
+        parameters: &[
+            required("action", Type::Choice(&["identify", "list", "send", "read"]), ""),
+            optional("surface", Type::Text, "send, read: an identifier from list"),
+            optional("message", Type::Text, ""),
+            optional("wait", Type::Number, "send: seconds to await the answer"),
+            optional("lines", Type::Number, ""),
+            optional("name", Type::Text, "identify: a name to take"),
+        ],
+        run: |call| {
+            let [surface, message, name] = ["surface", "message", "name"].map(|name| call.text(name));
+            let [lines, wait] = ["lines", "wait"].map(|name| call.number(name).map(f64::from));
+            let action = call.text("action").unwrap_or_default().parse()?;
+            let request = mailbox::Request { action, surface, message, lines, name, wait };
+            Ok(mailbox::agent_comm(call.caller, &request)?.to_string())
+        },
+    },
 ];
 
 fn to_json(value: &impl Serialize) -> String {
@@ -193,7 +215,8 @@ pub struct ToolDefinition {
 pub fn tool_definitions(directory: &Path) -> Vec<ToolDefinition> {
     let is_served = Setup::current().map_or(true, |setup| setup.serves(directory));
     let define = |tool: &Tool| ToolDefinition { name: tool.name, description: tool.description, schema: tool.schema() };
-    TOOLS.iter().filter(|_| is_served).map(define).collect()
+    let has_mail = Setup::current().map_or(true, |setup| mailbox::is_enabled(&setup));
+    TOOLS.iter().filter(|tool| if tool.name == AGENT_COMM { has_mail } else { is_served }).map(define).collect()
 }
 
 pub fn run_tool(caller: &Caller, name: &str, args: &Args, progress: Progress) -> Result<String> {

@@ -51,5 +51,5 @@ pub(super) fn prune(setup: &Setup, dead: &[(String, Binding)]) -> Result<()> {
             lock.discard();
         }
     }
-    Ok(())
+    crate::mailbox::prune()
 }
