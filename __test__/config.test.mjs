@@ -81,7 +81,8 @@ test("a session outside general.home, or with the plugin off, is left alone", as
     const home = await makeHome(t, { config: { general: { ...general, log_level: "debug" } } });
     const session = await home.session();
     t.deepEqual((await session.say()).system, ["You are opencode."]);
-    t.deepEqual(await session.host.api("toolDefinitions", { directory: home.dir }), []);
+    const offered = await session.host.api("toolDefinitions", { directory: home.dir });
+    t.deepEqual(offered.map(({ name }) => name), general.home ? ["agent_comm"] : []);
     await session.run(`touch ${home.main}/x`);
     says(t, logIn(`${home.state}/logs`), "opted out");
   }
