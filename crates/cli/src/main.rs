@@ -1,5 +1,6 @@
 //! The `opencode-relay` command. It parses arguments, calls the core and prints.
 
+mod messages;
 mod screen;
 mod watch;
 mod worktrees;
@@ -27,6 +28,8 @@ struct Cli {
 enum Command {
     #[command(flatten)]
     Worktrees(worktrees::Command),
+    #[command(flatten)]
+    Messages(messages::Command),
     /// Audit any opencode for edits of watched files that it has not read since they changed
     Watch(watch::Watch),
     /// Started by the plugin, to make a checkout ahead of time
@@ -40,6 +43,7 @@ fn main() -> ExitCode {
     let outcome = match cli.command {
         Command::Worktrees(command) => worktrees::run(command, &screen),
         Command::Spare { project, commit } => relay_core::make_spare(&project, &commit).map(|()| true),
+        Command::Messages(command) => messages::run(command, &screen),
         Command::Watch(command) => watch::run(command, &screen),
     };
     match outcome {
