@@ -1,0 +1,193 @@
+//! Hypa as the engine: it rewrites a command, before it runs, into one that shortens its own output.
+//!
+//! The guard has judged the original by then, and the rewritten command runs under the same ticket.
+//! Whenever Hypa fails, or its rewrite is not safe, the original runs.
+
+mod binary;
+mod permissions;
+mod safety;
+mod settings;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use binary::Binary;
+pub use permissions::Permissions;
+pub(crate) use settings::{OnAsk, Setting, Settings, Source};
+
+use crate::output::{EngineChoice, Intent, saved};
+use crate::session::{Caller, Session};
+use crate::setup::Setup;
+use crate::system::{files, paths};
+use crate::{Args, Error, ErrorKind, Result, text};
+
+const LAST_REWRITE: &str = "hypa-last.json";
+/// The command travels as one argument.
+const LONGEST_COMMAND: usize = 16 << 10;
+
+pub struct Offer {
+    pub command: String,
+    /// Where it will run. Hypa reads that project's settings.
+    pub workdir: Option<PathBuf>,
+    /// From the plugin's tuple in opencode.json.
+    pub options: Args,
+    pub permissions: Permissions,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum RewriteOutcome {
+    Rewritten,
+    GenericWrapper,
+    Passthrough,
+    Deny,
+    Ask,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct RewriteRecord {
+    #[serde(default)]
+    pub input: String,
+    pub command: String,
+    pub outcome: RewriteOutcome,
+}
+
+impl RewriteRecord {
+    fn passthrough(command: &str) -> Self {
+        Self { input: command.into(), command: command.into(), outcome: RewriteOutcome::Passthrough }
+    }
+
+    fn replaces(&self) -> bool {
+        matches!(self.outcome, RewriteOutcome::Rewritten | RewriteOutcome::GenericWrapper)
+    }
+
+    /// Without it, a model takes the prefix for a slip of its own.
+    pub(crate) fn note(&self) -> String {
+        format!("[hypa {:?}] {} => {}", self.outcome, self.input, self.command)
+    }
+
+    fn refusal(&self) -> Option<String> {
+        let input = &self.input;
+        match self.outcome {
+            RewriteOutcome::Deny => Some(format!("Hypa denies the command `{input}`. Do without it, or ask the user.")),
+            RewriteOutcome::Ask => Some(format!(
+                "Hypa wants the command `{input}` confirmed, and cannot ask here. The user can run it, or set the \
+                 plugin's askNonInteractive option to \"allow\"."
+            )),
+            _ => None,
+        }
+    }
+}
+
+pub struct Rewrite {
+    pub record: RewriteRecord,
+    /// Why the command must not run.
+    pub refusal: Option<String>,
+    /// To add to the command's environment.
+    pub variables: BTreeMap<String, String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct LastRewrite {
+    pub record: RewriteRecord,
+    pub time: u64,
+}
+
+pub(crate) fn last_rewrite(session: &Session) -> Option<LastRewrite> {
+    files::read_json(&session.shared_file(LAST_REWRITE)).ok()?
+}
+
+/// Where Hypa keeps the session's outputs. A repository's own `storage_path` must not choose it.
+pub(crate) fn storage(session: &Session) -> PathBuf {
+    session.shared_file("hypa")
+}
+
+/// Whether `rewrite` may do anything, which spares the other engines all that it needs.
+pub fn uses_hypa(options: &Args) -> bool {
+    Setup::current().is_ok_and(|setup| Settings::read(options).engine(&setup) == EngineChoice::Hypa)
+}
+
+/// For the host's start, so that the dialog can show its settings.
+pub fn record_hypa_options(directory: &Path, options: &Args) {
+    let Some(setup) = Setup::current().ok().filter(|setup| setup.config.general.enabled) else { return };
+    let settings = Settings::read(options);
+    settings.complaints.iter().for_each(|complaint| tracing::warn!(complaint, "bad Hypa setting"));
+    if let Err(error) = settings.record(&setup, directory) {
+        tracing::warn!(%error, "Hypa's settings not recorded");
+    }
+}
+
+/// Never fails. Without a caller the result has no variables, so `hypa` has to be on PATH.
+pub fn rewrite(caller: Option<&Caller>, offer: &Offer) -> Rewrite {
+    let (record, variables) = decide(caller, offer).unwrap_or_else(|error| {
+        tracing::warn!(%error, "Hypa failed, so the command runs as it is");
+        (RewriteRecord::passthrough(&offer.command), BTreeMap::new())
+    });
+    Rewrite { refusal: record.refusal(), record, variables }
+}
+
+fn decide(caller: Option<&Caller>, offer: &Offer) -> Result<(RewriteRecord, BTreeMap<String, String>)> {
+    let (setup, settings, command) = (Setup::current()?, Settings::read(&offer.options), &offer.command);
+    let mut record = RewriteRecord::passthrough(command);
+    if settings.engine(&setup) != EngineChoice::Hypa {
+        return Ok((record, BTreeMap::new()));
+    }
+    let session = caller.map(Session::of).transpose()?;
+    let directory = session.as_ref().map_or(&setup.config.general.home, |session| &session.directory);
+    let binary = Binary::find(&setup, directory, &settings.binary.value);
+    // Hypa would leave lines out of a file's content too.
+    let wants_it_exact = || matches!(setup.config.output.engine_for(command).intent, Intent::Exact | Intent::Raw);
+    if command.len() <= LONGEST_COMMAND && safety::may_offer(command) && !wants_it_exact() {
+        let folder = paths::absolute(offer.workdir.as_ref().unwrap_or(directory), directory, &setup.home);
+        let answer = ask(&setup, &settings, &binary, command, &folder)?;
+        if !answer.replaces()
+            || answer.command != *command && safety::may_run(command, &answer.command, &offer.permissions)
+        {
+            record = answer;
+        }
+    }
+    let Some(session) = session else { return Ok((record, BTreeMap::new())) };
+    // A model that has seen rewrites may write `hypa` itself.
+    let needs_hypa = record.replaces() || safety::runs_hypa(command) && binary.exists();
+    let variables = if needs_hypa { prepare(&session, &binary)? } else { BTreeMap::new() };
+    if record.outcome != RewriteOutcome::Passthrough {
+        let last = LastRewrite { record: record.clone(), time: files::unix_time() };
+        _ = files::write_json(&session.shared_file(LAST_REWRITE), &last);
+    }
+    Ok((record, variables))
+}
+
+/// Hypa's exit status says nothing that its JSON does not.
+fn ask(setup: &Setup, settings: &Settings, binary: &Binary, command: &str, folder: &Path) -> Result<RewriteRecord> {
+    let limit = Duration::from_millis(settings.rewrite_timeout_ms.value);
+    let output = binary.run(setup, &["rewrite", "--json", command], folder, limit)?;
+    let answer = output.code().and_then(|_| serde_json::from_slice::<RewriteRecord>(&output.stdout).ok());
+    let unusable = || format!("`hypa rewrite` gave no usable answer, and {}", text::shortened(&output.failure(), 300));
+    let answer =
+        RewriteRecord { input: command.into(), ..answer.ok_or_else(|| Error::new(ErrorKind::System, unusable()))? };
+    Ok(match answer.outcome {
+        RewriteOutcome::Ask if settings.ask_non_interactive.value == OnAsk::Allow => {
+            RewriteRecord { outcome: RewriteOutcome::GenericWrapper, ..answer }
+        }
+        outcome @ (RewriteOutcome::Passthrough | RewriteOutcome::Deny) => {
+            RewriteRecord { outcome, ..RewriteRecord::passthrough(command) }
+        }
+        _ => answer,
+    })
+}
+
+/// Makes the bare `hypa` of a rewritten command the chosen binary, with a place to write to inside the sandbox.
+fn prepare(session: &Session, binary: &Binary) -> Result<BTreeMap<String, String>> {
+    session.setup.secure_state()?;
+    let (programs, storage) = (saved::folder(session).join("bin"), storage(session));
+    binary.write_starter(&programs)?;
+    files::make_private_folder(&storage)?;
+    let own_path = session.bound()?.and_then(|bound| bound.variables().remove("PATH"));
+    let path = own_path.or_else(|| std::env::var("PATH").ok()).unwrap_or_default();
+    let path = std::env::join_paths([programs].into_iter().chain(std::env::split_paths(&path)))
+        .map_err(|_| Error::input("paths.state_dir cannot be on PATH, as it holds a colon"))?;
+    let variables = [("PATH", path.display().to_string()), (binary::STORAGE_VARIABLE, storage.display().to_string())];
+    Ok(variables.map(|(name, value)| (name.into(), value)).into())
+}

@@ -1,0 +1,172 @@
+//! What the model sees of a shell command's output. The command has already run, so nothing here can change what it does.
+//!
+//! Whatever goes wrong, the output is shown as it came.
+
+mod engine;
+pub(crate) mod saved;
+mod settings;
+
+use std::fs::File;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+
+pub(crate) use engine::Intent;
+pub(crate) use settings::{EngineChoice, Settings};
+
+use crate::error::At;
+use crate::hypa::RewriteRecord;
+use crate::session::{Caller, Session};
+use crate::setup::Setup;
+use crate::{Error, Result};
+
+/// opencode ends an output with this when it stopped the command.
+const HOSTS_REMARKS: &str = "\n\n<shell_metadata>\n";
+/// A smaller gain, in percent, is not worth a text that differs from what the program printed.
+const LEAST_GAIN: usize = 10;
+/// Reading a larger file would hold the turn up for too long.
+const LARGEST_FILE: u64 = 4 << 30;
+
+/// A shell command that has run.
+pub struct Ran {
+    pub command: String,
+    /// `None` if it was stopped.
+    pub exit_code: Option<i32>,
+    pub output: String,
+    /// The host's file with all of the output, if `output` is only its tail.
+    pub output_path: Option<PathBuf>,
+}
+
+pub struct Compressed {
+    pub output: String,
+    pub shortened: bool,
+    /// The file that the shortened output names.
+    pub full_output: Option<PathBuf>,
+}
+
+/// Only what has to change.
+#[derive(Default)]
+pub struct Presented {
+    pub output: Option<String>,
+    pub title: Option<String>,
+}
+
+struct Shortened {
+    text: String,
+    full_output: Option<PathBuf>,
+}
+
+/// The built-in engine alone, whichever is configured. The whole is saved only for a caller.
+/// What was short, or asked for, comes back byte for byte.
+pub fn compress(caller: Option<&Caller>, ran: Ran) -> Compressed {
+    let mut shortened = None;
+    let mut is_log = false;
+    if is_long(&ran) {
+        let (session, setup, defaults) =
+            (caller.and_then(|caller| Session::of(caller).ok()), Setup::current(), Settings::default());
+        let settings = setup.as_ref().map_or(&defaults, |setup| &setup.config.output);
+        shortened = shorten(settings, session.as_ref(), &ran);
+        is_log = shortened.is_none() && settings.engine_for(&ran.command).is_log(&ran.output);
+    }
+    match shortened {
+        Some(Shortened { text, full_output }) => {
+            Compressed { output: with_exit_note(&text, &ran).unwrap_or(text), shortened: true, full_output }
+        }
+        None => {
+            let noted = with_exit_note(&ran.output, &ran).filter(|_| is_log);
+            Compressed { output: noted.unwrap_or(ran.output), shortened: false, full_output: None }
+        }
+    }
+}
+
+/// All that happens to a shell command's result. `rewrite` is given if Hypa ran the command, and has shortened it.
+pub fn present(caller: &Caller, ran: &Ran, title: &str, rewrite: Option<&RewriteRecord>) -> Presented {
+    if let Some(note) = rewrite.map(RewriteRecord::note) {
+        let noted = with_exit_note(&ran.output, ran);
+        let output = format!("{note}\n\n{}", noted.as_ref().unwrap_or(&ran.output));
+        if let Ok(session) = Session::of(caller) {
+            count_hypas_gain(&session, &ran.output);
+        }
+        return Presented { output: Some(output), title: Some(format!("{note}\n{title}")) };
+    }
+    if !is_long(ran) && ran.exit_code.unwrap_or(0) == 0 {
+        return Presented::default();
+    }
+    let is_on = |session: &Session| session.setup.config.general.enabled && session.setup.config.output.is_on();
+    let Some(session) = Session::of(caller).ok().filter(is_on) else { return Presented::default() };
+    let shortened = is_long(ran).then(|| shorten(&session.setup.config.output, Some(&session), ran)).flatten();
+    let text = shortened.map(|shortened| shortened.text);
+    Presented { output: with_exit_note(text.as_ref().unwrap_or(&ran.output), ran).or(text), title: None }
+}
+
+fn is_long(ran: &Ran) -> bool {
+    ran.output.len() >= engine::SHORTEST || ran.output_path.is_some()
+}
+
+fn with_exit_note(text: &str, ran: &Ran) -> Option<String> {
+    let code = ran.exit_code.filter(|code| *code != 0)?;
+    let separator = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
+    Some(format!("{text}{separator}[exit status {code}]"))
+}
+
+/// Hypa ends with `[hypa: 1800→731 tok, …]` when it has saved something.
+fn count_hypas_gain(session: &Session, output: &str) {
+    const BYTES_PER_TOKEN: usize = 4;
+    let tokens = output.rsplit_once("[hypa: ").and_then(|(_, rest)| rest.split_once(" tok")?.0.split_once('→'));
+    if let Some((Ok(before), Ok(after))) = tokens.map(|(before, after)| (before.parse::<u32>(), after.parse::<u32>())) {
+        saved::count(session, before as usize * BYTES_PER_TOKEN, after as usize * BYTES_PER_TOKEN);
+    }
+}
+
+fn shorten(settings: &Settings, session: Option<&Session>, ran: &Ran) -> Option<Shortened> {
+    let remarks_at = ran.output.rfind(HOSTS_REMARKS).filter(|_| ran.exit_code.is_none());
+    let (output, remarks) = ran.output.split_at(remarks_at.unwrap_or(ran.output.len()));
+    let attempt = catch_unwind(AssertUnwindSafe(|| match &ran.output_path {
+        Some(whole) => from_file(settings, ran, output, whole),
+        None => from_text(settings, session, ran, output),
+    }));
+    let found = attempt.ok()?.inspect_err(|error| tracing::warn!(%error, "output not shortened")).ok()??;
+    if let Some(session) = session {
+        saved::count(session, output.len(), found.text.len());
+    }
+    Some(Shortened { text: found.text + remarks, ..found })
+}
+
+fn from_text(settings: &Settings, session: Option<&Session>, ran: &Ran, output: &str) -> Result<Option<Shortened>> {
+    let Some(body) = settings.engine_for(&ran.command).shorten(output) else { return Ok(None) };
+    let full_output = session.map(|session| saved::file_for(session, output));
+    // A line's end is a token of its own.
+    let cost = |text: &str| text.len() + 3 * text.bytes().filter(|byte| *byte == b'\n').count();
+    let is_worthwhile = cost(&body) * 100 <= cost(output) * (100 - LEAST_GAIN);
+    let text = body + &footer(full_output.as_deref());
+    if !is_worthwhile || text.len() >= output.len() {
+        return Ok(None);
+    }
+    if let Some((session, file)) = session.zip(full_output.as_ref()) {
+        saved::save(session, file, output)?;
+    }
+    Ok(Some(Shortened { text, full_output }))
+}
+
+/// The result takes no more room than the `tail` that the host would have shown.
+fn from_file(settings: &Settings, ran: &Ran, tail: &str, whole: &Path) -> Result<Option<Shortened>> {
+    // Opening a pipe would block.
+    if !whole.metadata().is_ok_and(|file| file.is_file() && file.len() <= LARGEST_FILE) {
+        return Err(Error::input(format!("{} is not a file of at most {} GiB", whole.display(), LARGEST_FILE >> 30)));
+    }
+    let footer = footer(Some(whole));
+    let Some(room) = tail.len().checked_sub(footer.len()).filter(|room| *room >= engine::SHORTEST) else {
+        return Ok(None);
+    };
+    let failed = ran.exit_code != Some(0);
+    let body = settings.engine_for(&ran.command).shorten_file(File::open(whole).at(whole)?, room, failed).at(whole)?;
+    Ok(body.map(|body| Shortened { text: body + &footer, full_output: Some(whole.into()) }))
+}
+
+fn footer(full_output: Option<&Path>) -> String {
+    match full_output {
+        Some(file) => {
+            format!("[shortened; all of it is in {} ; end a command with `# raw` to skip this]", file.display())
+        }
+        None => "[shortened; `# raw` shows all]".into(),
+    }
+}

@@ -1,0 +1,245 @@
+//! Shell output: the built-in compressor, Hypa's rewrites, and the dialogs that show both.
+
+use std::collections::BTreeMap;
+
+use napi::bindgen_prelude::*;
+use napi_derive::napi;
+use serde_json::Value;
+
+use crate::boundary::{Args, in_background, text};
+use crate::session::session_call;
+
+/// Like `session_call!`, for a function that also works without a session.
+macro_rules! optional_session_call {
+    ($name:ident { $($fields:tt)* }) => {
+        #[napi(object, object_to_js = false)]
+        pub struct $name {
+            pub session_id: Option<String>,
+            pub root_session_id: Option<String>,
+            pub directory: Option<String>,
+            pub shell: Option<String>,
+            $($fields)*
+        }
+
+        impl $name {
+            fn caller(&self) -> Option<relay_core::Caller> {
+                Some(relay_core::Caller {
+                    session_id: self.session_id.clone()?,
+                    root_session_id: self.root_session_id.clone(),
+                    directory: self.directory.as_ref().map(Into::into),
+                    shell: self.shell.as_ref().map(Into::into),
+                })
+            }
+        }
+    };
+}
+
+optional_session_call!(CommandOutput {
+    pub command: String,
+    /// Absent if the command was stopped.
+    #[napi(ts_type = "number | null")]
+    pub exit_code: Option<Either<i32, Null>>,
+    pub output: String,
+    /// A file with all of the output, if `output` is only its tail. The result is no longer than that tail.
+    pub output_path: Option<String>,
+});
+
+#[napi(object, object_from_js = false)]
+pub struct Compressed {
+    pub output: String,
+    pub shortened: bool,
+    /// The file with all of it. Only a call with a session saves one.
+    pub full_output: Option<String>,
+}
+
+/// Shortens a command's output with the built-in engine. What is short, or was asked for, comes back unchanged.
+#[napi(catch_unwind)]
+pub fn compress(call: CommandOutput) -> Compressed {
+    let caller = call.caller();
+    let CommandOutput { command, exit_code, output, output_path, .. } = call;
+    let exit_code = if let Some(Either::A(code)) = exit_code { Some(code) } else { None };
+    let ran = relay_core::Ran { command, exit_code, output, output_path: output_path.map(Into::into) };
+    let relay_core::Compressed { output, shortened, full_output } = relay_core::compress(caller.as_ref(), ran);
+    Compressed { output, shortened, full_output: full_output.map(text) }
+}
+
+/// Hypa's verdict. `Rewritten` and `GenericWrapper` replace the command; `Deny` and `Ask` block it.
+#[napi(string_enum)]
+pub enum RewriteOutcome {
+    Rewritten,
+    GenericWrapper,
+    Passthrough,
+    Deny,
+    Ask,
+}
+
+macro_rules! convert_outcome {
+    ($from:ty => $to:ty) => {
+        impl From<$from> for $to {
+            fn from(outcome: $from) -> Self {
+                match outcome {
+                    <$from>::Rewritten => Self::Rewritten,
+                    <$from>::GenericWrapper => Self::GenericWrapper,
+                    <$from>::Passthrough => Self::Passthrough,
+                    <$from>::Deny => Self::Deny,
+                    <$from>::Ask => Self::Ask,
+                }
+            }
+        }
+    };
+}
+convert_outcome!(RewriteOutcome => relay_core::RewriteOutcome);
+convert_outcome!(relay_core::RewriteOutcome => RewriteOutcome);
+
+#[napi(object)]
+pub struct RewriteRecord {
+    pub input: String,
+    pub command: String,
+    pub outcome: RewriteOutcome,
+}
+
+session_call!(ShellResult {
+    pub command: String,
+    pub exit_code: Option<i32>,
+    pub output: String,
+    pub output_path: Option<String>,
+    pub title: Option<String>,
+    /// If Hypa's command ran in place of the model's.
+    pub rewrite: Option<RewriteRecord>,
+});
+
+/// Only what has to change.
+#[napi(object, object_from_js = false)]
+pub struct Presented {
+    pub output: Option<String>,
+    pub title: Option<String>,
+}
+
+/// What the model is to see of a shell command, under the configured engine: shortened, and with its exit status.
+#[napi(catch_unwind)]
+pub fn present_output(result: ShellResult) -> Presented {
+    let caller = result.caller();
+    let ShellResult { command, exit_code, output, output_path, title, rewrite, .. } = result;
+    let ran = relay_core::Ran { command, exit_code, output, output_path: output_path.map(Into::into) };
+    let rewrite = rewrite.map(|RewriteRecord { input, command, outcome }| relay_core::RewriteRecord {
+        input,
+        command,
+        outcome: outcome.into(),
+    });
+    let relay_core::Presented { output, title } =
+        relay_core::present(&caller, &ran, &title.unwrap_or_default(), rewrite.as_ref());
+    Presented { output, title }
+}
+
+/// `presentOutput` on another thread, for a result with an `outputPath`, which may be a very large file.
+#[napi(catch_unwind, ts_return_type = "Promise<Presented>")]
+pub fn present_output_async(env: &Env, result: ShellResult) -> Result<Object<'_>> {
+    in_background(env, None, move |_| Ok(present_output(result)))
+}
+
+#[napi(object, object_to_js = false)]
+pub struct HypaOptions {
+    /// Where the host runs its sessions.
+    pub directory: String,
+    /// The plugin's options: `binary`, `rewriteTimeoutMs`, `askNonInteractive` and `enabled`.
+    #[napi(ts_type = "Record<string, unknown>")]
+    pub options: Option<Args>,
+}
+
+fn or_empty(options: Option<Args>) -> relay_core::Args {
+    options.map(|options| options.0).unwrap_or_default()
+}
+
+/// For the host's start: lets the dialogs, which run apart from it, show its settings.
+#[napi(catch_unwind)]
+pub fn record_hypa_options(host: HypaOptions) {
+    relay_core::record_hypa_options(host.directory.as_ref(), &or_empty(host.options));
+}
+
+/// Whether Hypa is the engine at present.
+#[napi(catch_unwind)]
+pub fn uses_hypa(host: HypaOptions) -> bool {
+    relay_core::uses_hypa(&or_empty(host.options))
+}
+
+optional_session_call!(RewriteCall {
+    pub command: String,
+    pub workdir: Option<String>,
+    /// The plugin's options. The `OPENCODE_HYPA_*` variables win over them.
+    #[napi(
+        ts_type = "{ binary?: string, rewriteTimeoutMs?: number, askNonInteractive?: 'allow' | 'deny', enabled?: boolean }"
+    )]
+    pub options: Option<Args>,
+    /// The host's rules: in general, of each agent that may be calling, and of the session. Each is a `permission`
+    /// table or a list of `{permission, pattern, action}`. Only what they allow outright is rewritten.
+    #[napi(ts_type = "{ general?: unknown, agents?: unknown[], session?: unknown }")]
+    pub permissions: Option<Args>,
+});
+
+#[napi(object, object_from_js = false)]
+pub struct Rewrite {
+    pub outcome: RewriteOutcome,
+    pub input: String,
+    /// What to run, unless there is a refusal.
+    pub command: String,
+    /// Why the command must not run.
+    pub refusal: Option<String>,
+    /// To add to the command's environment.
+    pub variables: BTreeMap<String, String>,
+}
+
+/// Asks Hypa which command runs in place of this one. Under another engine, or if Hypa fails: `Passthrough`.
+#[napi(catch_unwind)]
+pub fn rewrite(call: RewriteCall) -> Rewrite {
+    let caller = call.caller();
+    let mut rules = or_empty(call.permissions);
+    let [general, agents, session] = ["general", "agents", "session"].map(|key| rules.remove(key).unwrap_or_default());
+    let agents = if let Value::Array(agents) = agents { agents } else { Vec::new() };
+    let offer = relay_core::Offer {
+        command: call.command,
+        workdir: call.workdir.map(Into::into),
+        options: or_empty(call.options),
+        permissions: relay_core::Permissions { general, agents, session },
+    };
+    let relay_core::Rewrite { record, refusal, variables } = relay_core::rewrite(caller.as_ref(), &offer);
+    Rewrite { outcome: record.outcome.into(), input: record.input, command: record.command, refusal, variables }
+}
+
+/// `rewrite` on another thread.
+#[napi(catch_unwind, ts_return_type = "Promise<Rewrite>")]
+pub fn rewrite_async(env: &Env, call: RewriteCall) -> Result<Object<'_>> {
+    in_background(env, None, move |_| Ok(rewrite(call)))
+}
+
+#[napi(object, object_from_js = false)]
+pub struct DialogDefinition {
+    /// Also its slash command.
+    pub name: String,
+    pub title: String,
+}
+
+#[napi(catch_unwind)]
+pub fn dialog_definitions() -> Vec<DialogDefinition> {
+    let definitions = relay_core::dialog_definitions().into_iter();
+    definitions.map(|dialog| DialogDefinition { name: dialog.name.into(), title: dialog.title.into() }).collect()
+}
+
+optional_session_call!(DialogCall {
+    /// A name from `dialogDefinitions`.
+    pub name: String,
+});
+
+#[napi(object, object_from_js = false)]
+pub struct Dialog {
+    pub title: String,
+    pub message: String,
+}
+
+/// A dialog's text as of now.
+#[napi(catch_unwind, ts_return_type = "Promise<Dialog>")]
+pub fn dialog(env: &Env, call: DialogCall) -> Result<Object<'_>> {
+    in_background(env, None, move |_| {
+        let dialog = relay_core::dialog(&call.name, call.directory.as_ref().map(Into::into), call.caller().as_ref())?;
+        Ok(Dialog { title: dialog.title.into(), message: dialog.message })
+    })
+}
