@@ -44,8 +44,56 @@ export interface CleanupRequest {
 /** Removes stale worktrees that are merged or unused, and puts the other stale ones away. */
 export declare function cleanupWorktrees(call: CleanupRequest): Array<Cleaned>
 
+export interface CommandOutput {
+  sessionId?: string
+  rootSessionId?: string
+  directory?: string
+  shell?: string
+  command: string
+  /** r" Absent if the command was stopped. */
+  exitCode?: number | null
+  output: string
+  /** r" A file with all of the output, if `output` is only its tail. The result is no longer than that tail. */
+  outputPath?: string
+}
+
+/** Shortens a command's output with the built-in engine. What is short, or was asked for, comes back unchanged. */
+export declare function compress(call: CommandOutput): Compressed
+
+export interface Compressed {
+  output: string
+  shortened: boolean
+  /** The file with all of it. Only a call with a session saves one. */
+  fullOutput?: string
+}
+
 /** Takes the user's values, and returns those to use: the launcher as the shell, and more permissions and skills. */
 export declare function configureHost(config: HostConfig): HostConfig
+
+/** A dialog's text as of now. */
+export declare function dialog(call: DialogCall): Promise<Dialog>
+
+export interface Dialog {
+  title: string
+  message: string
+}
+
+export interface DialogCall {
+  sessionId?: string
+  rootSessionId?: string
+  directory?: string
+  shell?: string
+  /** r" A name from `dialogDefinitions`. */
+  name: string
+}
+
+export interface DialogDefinition {
+  /** Also its slash command. */
+  name: string
+  title: string
+}
+
+export declare function dialogDefinitions(): Array<DialogDefinition>
 
 /** Ends a running turn and applies `end_of_session`. Call it before the process exits. */
 export declare function endSession(session: Session): Promise<void>
@@ -104,6 +152,13 @@ export interface HostPlace {
   directory: string
 }
 
+export interface HypaOptions {
+  /** Where the host runs its sessions. */
+  directory: string
+  /** The plugin's options: `binary`, `rewriteTimeoutMs`, `askNonInteractive` and `enabled`. */
+  options?: Record<string, unknown>
+}
+
 /** What a model request is told: the projects, or the worktree with its instructions and skills. */
 export declare function inject(session: Session): Injection
 
@@ -141,6 +196,18 @@ export interface OwnToolCall {
   args?: Record<string, unknown>
 }
 
+/** Only what has to change. */
+export interface Presented {
+  output?: string
+  title?: string
+}
+
+/** What the model is to see of a shell command, under the configured engine: shortened, and with its exit status. */
+export declare function presentOutput(result: ShellResult): Presented
+
+/** `presentOutput` on another thread, for a result with an `outputPath`, which may be a very large file. */
+export declare function presentOutputAsync(result: ShellResult): Promise<Presented>
+
 export interface Project {
   id: string
   name: string
@@ -148,6 +215,9 @@ export interface Project {
   /** A line for each unfinished worktree. */
   worktrees: Array<string>
 }
+
+/** For the host's start: lets the dialogs, which run apart from it, show its settings. */
+export declare function recordHypaOptions(host: HypaOptions): void
 
 /** Makes a repository a project, and switches to it. */
 export declare function registerProject(call: Registration): Switched
@@ -167,6 +237,48 @@ export interface Registration {
   name?: string
   /** r" `false` registers a folder where it lies. */
   move?: boolean
+}
+
+/** Asks Hypa which command runs in place of this one. Under another engine, or if Hypa fails: `Passthrough`. */
+export declare function rewrite(call: RewriteCall): Rewrite
+
+export interface Rewrite {
+  outcome: RewriteOutcome
+  input: string
+  /** What to run, unless there is a refusal. */
+  command: string
+  /** Why the command must not run. */
+  refusal?: string
+  /** To add to the command's environment. */
+  variables: Record<string, string>
+}
+
+/** `rewrite` on another thread. */
+export declare function rewriteAsync(call: RewriteCall): Promise<Rewrite>
+
+export interface RewriteCall {
+  sessionId?: string
+  rootSessionId?: string
+  directory?: string
+  shell?: string
+  command: string
+  workdir?: string
+  /** r" The plugin's options. The `OPENCODE_HYPA_*` variables win over them. */
+  options?: { binary?: string, rewriteTimeoutMs?: number, askNonInteractive?: 'allow' | 'deny', enabled?: boolean }
+  /**
+   * r" The host's rules: in general, of each agent that may be calling, and of the session. Each is a `permission`
+   * r" table or a list of `{permission, pattern, action}`. Only what they allow outright is rewritten.
+   */
+  permissions?: { general?: unknown, agents?: unknown[], session?: unknown }
+}
+
+/** Hypa's verdict. `Rewritten` and `GenericWrapper` replace the command; `Deny` and `Ask` block it. */
+export type RewriteOutcome = 'Rewritten' | 'GenericWrapper' | 'Passthrough' | 'Deny' | 'Ask'
+
+export interface RewriteRecord {
+  input: string
+  command: string
+  outcome: RewriteOutcome
 }
 
 /** Checks the arguments, runs one of the plugin's tools on another thread, and gives the text for the model. */
@@ -193,6 +305,23 @@ export interface ShellEnvironment {
   variables: Record<string, string>
   /** To hand to `afterTool`. */
   ticket?: string
+}
+
+export interface ShellResult {
+  sessionId: string
+  /** For a subagent: the session at the top of its chain of parents. */
+  rootSessionId?: string
+  /** Where the host runs the session. The default is `general.home`. */
+  directory?: string
+  /** The host's shell. Commands count as sandboxed only if it is the one from `configureHost`. */
+  shell?: string
+  command: string
+  exitCode?: number
+  output: string
+  outputPath?: string
+  title?: string
+  /** r" If Hypa's command ran in place of the model's. */
+  rewrite?: RewriteRecord
 }
 
 export interface ShellStart {
@@ -276,6 +405,9 @@ export interface TurnStart {
   /** r" The user's message, whose first words label the turn's checkpoint. */
   request?: string
 }
+
+/** Whether Hypa is the engine at present. */
+export declare function usesHypa(host: HypaOptions): boolean
 
 export type Verdict =
   | { decision: 'allow'; /** The arguments to replace before the call runs. */

@@ -7,10 +7,10 @@ import { refusingHooks, start } from "./v1.js";
 export default {
   id: "opencode-relay",
 
-  /** @param {import("@opencode-ai/plugin").PluginInput} input */
-  async server(input) {
+  /** @param {import("@opencode-ai/plugin").PluginInput} input @param {Record<string, unknown>} [options] */
+  async server(input, options) {
     try {
-      return start(loadAddon(), input);
+      return start(loadAddon(), input, options);
     } catch (error) {
       return refusingHooks(error);
     }

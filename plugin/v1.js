@@ -1,11 +1,12 @@
 // The adapter for opencode 1: it maps hooks to the addon's functions, and decides nothing.
 
 import { messageOf } from "./addon.js";
+import { Output } from "./output.js";
 import { Sessions } from "./sessions.js";
 
 /** @typedef {import("@opencode-ai/plugin").Hooks} Hooks */
-/** @typedef {Pick<import("../index.js").HostConfig, "shell" | "permission"> & {skills?: {paths?: string[]}}} Config */
-/** @typedef {{command?: string, skill?: unknown, tickets: string[]}} Call */
+/** @typedef {Pick<import("../index.js").HostConfig, "shell" | "permission"> & {skills?: {paths?: string[]}, agent?: import("./output.js").Agents}} Config */
+/** @typedef {{command?: string, skill?: unknown, tickets: string[], rewrite?: import("../index.js").Rewrite}} Call */
 
 /** A call is remembered long after its end: some providers reuse ids, and an unknown one passes for the user's. */
 const REMEMBERED_CALLS = 10_000;
@@ -13,9 +14,10 @@ const REMEMBERED_CALLS = 10_000;
 /**
  * @param {import("./addon.js").Addon} addon
  * @param {import("@opencode-ai/plugin").PluginInput} input
+ * @param {Record<string, unknown>} [options] from the plugin's tuple in opencode.json
  * @returns {Hooks}
  */
-export function start(addon, { client, directory }) {
+export function start(addon, { client, directory }, options) {
   /** @type {Config} */
   let config = {};
   /** @type {unknown} */
@@ -27,6 +29,12 @@ export function start(addon, { client, directory }) {
     parentOf: (id) => parentOf(client, id),
     // Read each time, since a later plugin may replace the shell.
     facts: () => ({ directory, shell: config.shell || undefined }),
+  });
+  const shellOutput = new Output(addon, {
+    directory,
+    options,
+    config: () => config,
+    rulesOf: async (id) => /** @type {{permission?: unknown} | undefined} */ ((await client.session.get({ path: { id } })).data)?.permission,
   });
 
   /** @param {import("../index.js").ToolDefinition} tool @returns {import("@opencode-ai/plugin").ToolDefinition} */
@@ -58,6 +66,7 @@ export function start(addon, { client, directory }) {
     },
 
     async "chat.message"({ sessionID }, { message, parts }) {
+      shellOutput.sawAgent(sessionID, message.agent);
       await quietly(async () => {
         const request = parts.flatMap((part) => (part.type === "text" && !part.synthetic ? [part.text.slice(0, 1000)] : [])).join(" ");
         const text = addon.takeNotes(await sessions.expectTurn(sessionID, request));
@@ -86,6 +95,8 @@ export function start(addon, { client, directory }) {
       const verdict = addon.guard({ ...(await sessions.inTurn(sessionID)), tool, args, callId: callID });
       if (verdict.decision === "deny") throw new Error(verdict.reason);
       if (args) Object.assign(args, verdict.changes);
+      const call = calls.get(callID);
+      if (tool === "bash" && call?.command) call.rewrite = await shellOutput.rewrite(await sessions.describe(sessionID), args);
     },
 
     async "shell.env"({ sessionID, callID }, output) {
@@ -94,6 +105,7 @@ export function start(addon, { client, directory }) {
       const call = callID ? calls.get(callID) : { tickets: [] };
       const start = { ...(await sessions.describe(sessionID)), command: call?.command };
       const { variables, ticket } = addon.shellEnvironment({ ...start, issuer: call ? "model" : "user" });
+      Object.assign(variables, callID && calls.get(callID)?.rewrite?.variables);
       if (ticket) call?.tickets.push(ticket);
       // A later plugin may assign a whole new object, which must not drop the ticket.
       let env = Object.assign(output.env, variables);
@@ -113,6 +125,7 @@ export function start(addon, { client, directory }) {
         Object.assign(result, { title: `Loaded skill: ${call.skill}`, metadata: { ...result.metadata, name: call.skill } });
       }
       const exitCode = Number.isInteger(result?.metadata?.exit) ? result.metadata.exit : undefined;
+      if (tool === "bash") await shellOutput.present(await sessions.describe(sessionID), { command: args?.command, exitCode, rewrite: call?.rewrite }, result);
       // An MCP tool's result has no `output`.
       const output = typeof result?.output === "string" ? result.output : undefined;
       const finished = { tool, args, callId: callID, output: output ?? "", exitCode, ticket: call?.tickets.shift() };

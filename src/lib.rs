@@ -2,6 +2,7 @@
 
 pub mod boundary;
 pub mod host;
+pub mod output;
 pub mod projects;
 pub mod session;
 pub mod tool_calls;

@@ -41,6 +41,9 @@ pub fn configure_host(directory: &Path, mut host: HostConfig) -> Result<HostConf
     *SKILLS.lock() = (folders, host.permission.as_ref().and_then(|all| all.get("skill")).cloned().unwrap_or_default());
     let setup = Setup::current().or_else(|_| Setup::defaults().map(Into::into))?;
     if !setup.serves(directory) {
+        if setup.config.general.enabled && setup.config.output.is_on() {
+            host.permission = Some(with_saved_outputs(&setup, as_map(host.permission.take())).into());
+        }
         return Ok(host);
     }
     setup.secure_state()?;
@@ -60,10 +63,19 @@ fn as_map(rules: Option<Value>) -> Map<String, Value> {
     }
 }
 
+/// Lets the agent read the whole of a shortened output unasked. The guard keeps each session to its own.
+fn with_saved_outputs(setup: &Setup, mut all: Map<String, Value>) -> Map<String, Value> {
+    let mut rules = as_map(all.shift_remove("external_directory"));
+    rules.extend(crate::output::saved::permission_patterns(setup).map(|pattern| (pattern, json!("allow"))));
+    all.insert("external_directory".into(), rules.into());
+    all
+}
+
 /// The last rule that matches wins, so each new one goes to the end.
 fn permission(setup: &Setup, directory: &Path, users: Option<Value>) -> Map<String, Value> {
-    let mut all = as_map(users);
+    let all = as_map(users);
     let has_own_rule = all.contains_key("external_directory") || all.contains_key("*");
+    let mut all = with_saved_outputs(setup, all);
     let mut add = |tool: &str, pattern: String, effect: Value| {
         // opencode takes only a bare effect for these.
         if ["todowrite", "question", "webfetch", "websearch", "doom_loop"].contains(&tool) && pattern == "*" {

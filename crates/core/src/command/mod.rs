@@ -19,6 +19,7 @@ mod grammar;
 mod launch;
 mod lexer;
 mod options;
+mod outline;
 mod shell;
 mod syntax;
 mod table;
@@ -31,6 +32,7 @@ use std::path::{Path, PathBuf};
 
 pub use assignments::assignments;
 use lexer::Room;
+pub use outline::pipelines;
 
 const MAX_BYTES: usize = 256 * 1024;
 const MAX_NESTING: usize = 100;

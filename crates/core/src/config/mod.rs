@@ -21,6 +21,7 @@ pub(crate) struct Config {
     pub guard: Guard,
     pub permissions: Permissions,
     pub list: List,
+    pub output: crate::output::Settings,
 }
 
 #[derive(Debug, Deserialize)]

@@ -96,12 +96,12 @@ pub(crate) struct LastRewrite {
 }
 
 pub(crate) fn last_rewrite(session: &Session) -> Option<LastRewrite> {
-    files::read_json(&session.shared_file(LAST_REWRITE)).ok()?
+    files::read_json(&session.family_file(LAST_REWRITE)).ok()?
 }
 
 /// Where Hypa keeps the session's outputs. A repository's own `storage_path` must not choose it.
 pub(crate) fn storage(session: &Session) -> PathBuf {
-    session.shared_file("hypa")
+    session.family_file("hypa")
 }
 
 /// Whether `rewrite` may do anything, which spares the other engines all that it needs.
@@ -154,7 +154,7 @@ fn decide(caller: Option<&Caller>, offer: &Offer) -> Result<(RewriteRecord, BTre
     let variables = if needs_hypa { prepare(&session, &binary)? } else { BTreeMap::new() };
     if record.outcome != RewriteOutcome::Passthrough {
         let last = LastRewrite { record: record.clone(), time: files::unix_time() };
-        _ = files::write_json(&session.shared_file(LAST_REWRITE), &last);
+        _ = files::write_json(&session.family_file(LAST_REWRITE), &last);
     }
     Ok((record, variables))
 }

@@ -20,7 +20,7 @@ const LAST_SWEEP: &str = "output-swept";
 const HOUR: Duration = Duration::from_secs(3600);
 
 pub(crate) fn folder(session: &Session) -> PathBuf {
-    session.shared_file(FOLDER)
+    session.family_file(FOLDER)
 }
 
 /// Every session's folder, as opencode's permission rules spell it.
@@ -68,13 +68,13 @@ pub(crate) struct Tally {
 
 /// One short append, so that concurrent calls need no lock.
 pub(super) fn count(session: &Session, before: usize, after: usize) {
-    let file = session.shared_file(TALLY);
+    let file = session.family_file(TALLY);
     let opened = files::in_parent(&file, || os::with_mode(0o600).append(true).create(true).open(&file));
     _ = opened.and_then(|mut tally| tally.write_all(format!("{before} {after}\n").as_bytes()));
 }
 
 pub(crate) fn tally(session: &Session) -> Tally {
-    let text = std::fs::read_to_string(session.shared_file(TALLY)).unwrap_or_default();
+    let text = std::fs::read_to_string(session.family_file(TALLY)).unwrap_or_default();
     let entries = text.lines().filter_map(|line| {
         let (before, after) = line.split_once(' ')?;
         Some((before.parse::<u32>().ok()?, after.parse::<u32>().ok()?))

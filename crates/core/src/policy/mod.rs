@@ -70,6 +70,8 @@ pub(crate) struct Policy<'a> {
     open: Vec<PathBuf>,
     /// Folders in a cache that the session's own variables put on PATH.
     programs: Vec<PathBuf>,
+    /// The session's own parts of the hidden state folder.
+    lent: Vec<(PathBuf, Zone<'a>)>,
 }
 
 impl<'a> Policy<'a> {
@@ -89,7 +91,15 @@ impl<'a> Policy<'a> {
             own,
             open,
             programs: Vec::new(),
+            lent: Vec::new(),
         }
+    }
+
+    /// Opens folders inside the state folder to this session alone.
+    pub fn lending(mut self, folders: [(PathBuf, Zone<'a>); 2]) -> Self {
+        let state = &self.setup.config.paths.state_dir;
+        self.lent = folders.map(|(folder, zone)| (self.places.state.join(paths::below(&folder, state)), zone)).into();
+        self
     }
 
     /// Adds folders of the plugin's own in which one of its programs has to write.
@@ -127,6 +137,9 @@ impl<'a> Policy<'a> {
         }
         if is_own {
             return Zone::Own;
+        }
+        if let Some((_, zone)) = self.lent.iter().find(|(folder, _)| path.starts_with(folder)) {
+            return *zone;
         }
         let (mut is_readable, mut is_writable, mut set_up) = (false, !self.is_bound(), None);
         for folder in path.ancestors() {
@@ -211,6 +224,7 @@ impl<'a> Policy<'a> {
         let when_bound = places.writable.iter().chain(places.read_only_when_bound.keys()).filter(|_| self.is_bound());
         let fixed = guarded.map(|(path, _)| path).chain(when_bound).chain(places.pattern_paths());
         let in_session = known_folders::OPENCODE_CONFIG[..3].iter().map(|name| self.directory.join(name));
+        let fixed = fixed.chain(self.lent.iter().map(|(folder, _)| folder));
         fixed
             .chain(&self.own)
             .chain(&self.open)

@@ -27,6 +27,7 @@ pub(crate) enum Guarded {
 /// Every path in here has its links resolved.
 pub(crate) struct Places {
     pub(super) guarded: HashMap<PathBuf, Guarded>,
+    pub(super) state: PathBuf,
     pub(super) writable: HashSet<PathBuf>,
     /// The package caches among those.
     pub(super) caches: HashSet<PathBuf>,
@@ -67,6 +68,7 @@ impl Places {
             table(known_folders::HANDED_OVER).chain(table(known_folders::DEPENDENCY_SOURCES)).chain(toolchains);
         let readable = readable.chain(crate::host::skill_folders()).filter(|folder| !home.starts_with(folder));
         Self {
+            state: real(setup.config.paths.state_dir.clone()),
             writable: open.map(&mut real).chain(caches.iter().cloned()).collect(),
             caches,
             readable: readable.map(&mut real).collect(),

@@ -10,14 +10,14 @@ use std::sync::Arc;
 
 pub use switch::Switched;
 
-use crate::policy::Policy;
+use crate::policy::{Policy, Zone};
 use crate::sandbox::Sandbox;
 use crate::setup::Setup;
 use crate::system::lock::Lock;
 use crate::system::{files, paths};
 use crate::worktree::Worktree;
 use crate::worktree::hooks::{Environment, WORKTREE_VARIABLE};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, hypa, output};
 
 const LONGEST_ID: usize = 128;
 
@@ -203,7 +203,8 @@ impl Session {
     }
 
     pub fn policy<'a>(&'a self, bound: Option<&'a Bound>) -> Policy<'a> {
-        let policy = Policy::new(&self.setup, &self.directory, bound.map(|bound| &bound.worktree));
+        let policy = Policy::new(&self.setup, &self.directory, bound.map(|bound| &bound.worktree))
+            .lending([(output::saved::folder(self), Zone::Readable), (hypa::storage(self), Zone::Open)]);
         match bound {
             Some(bound) if !bound.binding.env.is_empty() => policy.with_caches_of(&bound.binding.env),
             _ => policy,
