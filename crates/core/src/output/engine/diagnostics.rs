@@ -1,6 +1,6 @@
 //! A compiler's or linter's message that recurs is shown once, with all of its places.
 //!
-//! Three layouts are known: `place: message`, a message with `--> place` below it, and an indented
+//! Three layouts are known: `place: message`, a message with its place below it, and an indented
 //! `line:column message` under a file's name. The source excerpt of a repeat is all that is lost.
 
 use std::collections::HashMap;
@@ -76,9 +76,11 @@ fn is_introduced_alone(lines: &[Line], at: usize, length: usize) -> bool {
 
 fn read<'a>(lines: &[Line<'a>], heading: usize) -> Option<Diagnostic<'a>> {
     let text = lines[0].text;
-    if let Some(place) = lines.get(1).and_then(|next| next.text.trim_ascii_start().strip_prefix("--> ")) {
-        let belongs =
-            |line: &&Line| is_excerpt(line.text) || line.text.starts_with("help: ") || line.text.starts_with("note: ");
+    if let Some(place) = lines.get(1).and_then(|next| place_below(next.text)) {
+        let belongs = |line: &&Line| {
+            is_excerpt(line.text)
+                || ["help: ", "note: "].iter().any(|label| line.text.trim_ascii_start().starts_with(label))
+        };
         let length = 2 + lines[2..].iter().take_while(belongs).count();
         let blank = lines.get(length).is_some_and(|line| line.text.is_empty());
         return Some(Diagnostic { place, message: text, length: length + usize::from(blank), heading: None });
@@ -104,6 +106,12 @@ fn read<'a>(lines: &[Line<'a>], heading: usize) -> Option<Diagnostic<'a>> {
     (!goes_on).then(|| Diagnostic { place: place.trim_end_matches(':'), message, length, heading: None })
 }
 
+fn place_below(text: &str) -> Option<&str> {
+    let text = text.trim_ascii_start();
+    let boxed = || text.strip_prefix(",-[").or_else(|| text.strip_prefix("╭─["))?.strip_suffix(']');
+    text.strip_prefix("--> ").or_else(boxed)
+}
+
 fn is_number(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
@@ -119,19 +127,24 @@ pub(super) fn starts_with_place(text: &str) -> bool {
 pub(super) fn is_source(text: &str) -> bool {
     let text = text.trim_ascii_start();
     let rest = text.trim_start_matches(|c: char| c.is_ascii_digit());
-    rest.len() < text.len() && matches!(rest.trim_ascii_start().as_bytes(), [b'|', ..] | [b'+' | b'-' | b'~', b' ', ..])
+    rest.len() < text.len()
+        && matches!(
+            rest.trim_ascii_start().as_bytes(),
+            [b'|', ..] | [0xe2, 0x94, 0x82, ..] | [b'+' | b'-' | b'~', b' ', ..]
+        )
 }
 
 fn is_excerpt(text: &str) -> bool {
     is_source(text)
         || text == "..."
-        || text.starts_with(' ') && text.trim_ascii_start().starts_with(['|', '=', '-', '+', ':'])
+        || text.starts_with(' ') && text.trim_ascii_start().starts_with(['|', '=', '-', '+', ':', '`', '·', '╰'])
 }
 
 /// The words in a line of an excerpt, unless it is source or the place itself.
 fn remark(text: &str) -> Option<&str> {
     let trimmed = text.trim_ascii_start();
-    let is_code = is_source(text) || ["--> ", "- ", "+ "].iter().any(|start| trimmed.starts_with(start));
-    Some(trimmed.trim_start_matches(['|', ' ', '^', '~', '-', '_', '+', '.']))
+    let is_code =
+        is_source(text) || place_below(text).is_some() || trimmed.starts_with("- ") || trimmed.starts_with("+ ");
+    Some(trimmed.trim_start_matches(|mark| " |^~-_+.:`·│─┬╰".contains(mark)))
         .filter(|words| !is_code && !words.is_empty())
 }

@@ -22,7 +22,7 @@ struct Quota {
     examples: u32,
 }
 
-const ROUTINE: Quota = Quota { from: 6, examples: 2 };
+const ROUTINE: Quota = Quota { from: 10, examples: 2 };
 const NUMBERED: Quota = Quota { from: 30, examples: 3 };
 const LOGGED_WARNING: Quota = Quota { from: 12, examples: 5 };
 const LOGGED_ERROR: Quota = Quota { from: 40, examples: 20 };
@@ -49,7 +49,7 @@ pub(super) struct Line<'a> {
     pub text: &'a str,
     pub scan: Scan,
     pub fate: Fate,
-    /// A rule's `keep` matches it.
+    /// It is part of a diff, or a rule's `keep` matches it.
     pub is_pinned: bool,
     class: Class,
 }
@@ -62,16 +62,16 @@ impl Line<'_> {
 
 pub(super) struct Folder<'a> {
     rules: Rules<'a>,
-    /// Whether plain lines that differ only in their numbers may go.
-    folds_numbers: bool,
+    /// Whether lines may go that no rule knows and that have no log level.
+    folds_unknown: bool,
     shapes: Shapes,
     figures: Vec<Figure>,
     is_in_hunk: bool,
 }
 
 impl<'a> Folder<'a> {
-    pub fn new(rules: Rules<'a>, folds_numbers: bool) -> Self {
-        Self { rules, folds_numbers, shapes: Shapes::default(), figures: Vec::new(), is_in_hunk: false }
+    pub fn new(rules: Rules<'a>, folds_unknown: bool) -> Self {
+        Self { rules, folds_unknown, shapes: Shapes::default(), figures: Vec::new(), is_in_hunk: false }
     }
 
     pub fn fold(&mut self, window: &str, is_last: bool, pieces: &mut Pieces) {
@@ -93,7 +93,7 @@ impl<'a> Folder<'a> {
                     for (offset, Line { text, scan, is_pinned, .. }) in lines[at..at + length].iter().enumerate() {
                         let text =
                             also.remove(&(at + offset)).map_or_else(|| (*text).into(), |also| format!("{text}{also}"));
-                        let alarm = if *is_pinned { Alarm::Error } else { scan.alarm };
+                        let alarm = if *is_pinned { scan.alarm.max(Alarm::Warning) } else { scan.alarm };
                         pieces.push(Piece::Line { text, alarm, wording: scan.wording });
                     }
                 }
@@ -103,7 +103,8 @@ impl<'a> Folder<'a> {
     }
 
     fn classify<'t>(&mut self, text: &'t str, previous: Option<&Line>) -> Line<'t> {
-        self.is_in_hunk = text.starts_with("@@ -") || self.is_in_hunk && text.starts_with([' ', '+', '-', '\\']);
+        self.is_in_hunk = text.starts_with("@@ -")
+            || self.is_in_hunk && text.bytes().next().is_none_or(|first| b" +-\\".contains(&first));
         let text = if self.is_in_hunk { text } else { text.trim_ascii_end() };
         let trimmed = text.trim_ascii_start();
         let mut line = Line {
@@ -115,14 +116,6 @@ impl<'a> Folder<'a> {
         };
         let scan = line.scan;
         let ruling = (trimmed.len() <= LONGEST_RULED).then(|| self.rules.ruling(trimmed)).flatten();
-        // Python prints a frame's source below it.
-        let is_frames_source = previous.is_some_and(|frame| {
-            matches!(frame.class, Class::Frame)
-                && line.indent() > 2
-                && line.indent() >= frame.indent()
-                && (frame.text.trim_ascii_start().starts_with("File \"") && line.indent() > frame.indent()
-                    || trimmed.bytes().all(|byte| b"^~".contains(&byte)))
-        });
         line.is_pinned = ruling == Some(Ruling::Keep) || self.is_in_hunk;
         line.class = match ruling {
             _ if line.is_pinned => Class::Kept,
@@ -133,7 +126,7 @@ impl<'a> Folder<'a> {
                 Class::Ruled(ruling)
             }
             Some(Ruling::Noise) if scan.alarm == Alarm::None && !scan.is_total => Class::Ruled(Ruling::Noise),
-            _ if is_frames_source && !scan.is_loud => Class::Frame,
+            _ if previous.is_some_and(|frame| is_source_of(frame, &line)) && !scan.is_loud => Class::Frame,
             _ if is_frame(trimmed) && self.rules.is_in_library(trimmed) => Class::Frame,
             _ if is_quoted(trimmed) => Class::Kept,
             _ if previous.is_some_and(|line| line.text == text) && scan.is_prose => Class::Repeat,
@@ -149,12 +142,11 @@ impl<'a> Folder<'a> {
         let (hash, quota) = match scan.alarm {
             Alarm::Error if scan.is_record => (scan.wording, LOGGED_ERROR),
             Alarm::Warning if scan.is_record => (scan.wording, LOGGED_WARNING),
-            Alarm::None if scan.is_total && !scan.is_record => return Class::Kept,
+            Alarm::None if scan.is_row || scan.is_total && !scan.is_record => return Class::Kept,
+            Alarm::None if !self.folds_unknown && !scan.has_level => return Class::Kept,
             Alarm::None if diagnostics::starts_with_place(text) => return Class::Kept,
             Alarm::None if scan.is_routine => (scan.shape, ROUTINE),
-            Alarm::None if scan.is_prose && self.folds_numbers && !text.contains(['|', '\t', '│']) => {
-                (scan.wording, NUMBERED)
-            }
+            Alarm::None if scan.is_prose => (scan.wording, NUMBERED),
             _ => return Class::Kept,
         };
         Class::Alike(self.shapes.add(hash, &self.figures), quota)
@@ -197,6 +189,13 @@ fn is_frame(text: &str) -> bool {
     ["at ", "File \"", "from /", "❯ "].iter().any(|start| text.starts_with(start))
         || text.ends_with(')') && text.contains(" (node:")
         || after_number.len() < text.len() && (after_number.starts_with(": ") || after_number.starts_with(" /"))
+}
+
+/// Python prints a frame's source below it, and underlines that.
+fn is_source_of(frame: &Line, line: &Line) -> bool {
+    matches!(frame.class, Class::Frame)
+        && (frame.text.trim_ascii_start().starts_with("File \"") && line.indent() > frame.indent()
+            || line.text.bytes().all(|byte| b" ^~".contains(&byte)))
 }
 
 /// Source, data or a difference that a message quotes.

@@ -2,7 +2,7 @@
 
 use super::vocabulary::{self, Meaning};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Alarm {
     #[default]
     None,
@@ -18,6 +18,9 @@ pub(super) struct Scan {
     pub is_total: bool,
     /// It has a time of day or a log level.
     pub is_record: bool,
+    pub has_level: bool,
+    /// It has columns, set apart by commas, tabs or bars.
+    pub is_row: bool,
     /// It tells of progress or success, or echoes a command.
     pub is_routine: bool,
     /// It is more words than numbers, unlike a row of a table.
@@ -49,6 +52,7 @@ struct Token {
     is_name: bool,
     is_clock: bool,
     is_activity: bool,
+    separators: usize,
     figure: Option<Figure>,
 }
 
@@ -57,6 +61,7 @@ pub(super) fn scan(line: &str, figures: &mut Vec<Figure>) -> Scan {
     figures.clear();
     let mut scan = Scan::default();
     let (mut words, mut numbers, mut options, mut follows_number, mut follows_activity) = (0, 0, 0, false, false);
+    let mut separators = 0;
     for text in line.as_bytes().split(u8::is_ascii_whitespace).filter(|text| !text.is_empty()) {
         let token = read_token(text, words, &mut scan);
         scan.is_record |= token.is_clock;
@@ -70,10 +75,13 @@ pub(super) fn scan(line: &str, figures: &mut Vec<Figure>) -> Scan {
         scan.wording = mix(scan.wording, token.wording);
         scan.shape = mix(scan.shape, if is_variable { 1 } else { token.wording });
         words += usize::from(token.has_letters && !token.has_digits);
+        separators += token.separators;
         numbers += usize::from(token.has_digits);
         options += usize::from(text[0] == b'-' && token.has_letters);
     }
+    scan.is_record = scan.is_record && words >= 2 || scan.has_level;
     scan.is_routine |= options >= 4 || scan.is_record;
+    scan.is_row = !scan.has_level && options < 4 && (separators >= 2 || line.matches('\t').nth(1).is_some());
     scan.is_prose = words >= 2 && words >= numbers;
     if !line.is_ascii() {
         scan.note(vocabulary::meaning_of_symbols(line), false, words);
@@ -128,6 +136,7 @@ fn read_token(text: &[u8], words_before: usize, scan: &mut Scan) -> Token {
             // From U+3000 on, a character is taken for a letter; below it lie the bars and spinners.
             token.has_letters |= matches!(byte, 0xc3..=0xe1 | 0xe3..=0xef);
             token.is_name |= byte == b'/';
+            token.separators += usize::from(matches!(text[at..], [b',' | b';', _, ..] | [b'|'] | [0xe2, 0x94, 0x82]));
             token.wording = mix(token.wording, byte.into());
             at += 1;
         }
@@ -141,7 +150,7 @@ impl Scan {
             Some(Meaning::Error) => (self.alarm, self.is_loud) = (Alarm::Error, self.is_loud || is_loud),
             Some(Meaning::Warning) if self.alarm == Alarm::Error => self.is_loud |= is_loud,
             Some(Meaning::Warning) => (self.alarm, self.is_loud) = (Alarm::Warning, self.is_loud || is_loud),
-            Some(Meaning::Level) => self.is_record |= words_before < 2 && is_loud,
+            Some(Meaning::Level) => self.has_level |= words_before < 2 && is_loud,
             Some(Meaning::Routine) => self.is_routine = true,
             None => {}
         }
