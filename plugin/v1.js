@@ -26,7 +26,7 @@ export function start(addon, { client, directory }, options) {
   const calls = new Map();
   const tools = new Map(addon.toolDefinitions({ directory }).map((tool) => [tool.name, tool]));
   const sessions = new Sessions(addon, {
-    parentOf: (id) => parentOf(client, id),
+    parentOf: async (id) => (await sessionInfo(client, id))?.parentID,
     // Read each time, since a later plugin may replace the shell.
     facts: () => ({ directory, shell: config.shell || undefined }),
   });
@@ -34,7 +34,7 @@ export function start(addon, { client, directory }, options) {
     directory,
     options,
     config: () => config,
-    rulesOf: async (id) => /** @type {{permission?: unknown} | undefined} */ ((await client.session.get({ path: { id } })).data)?.permission,
+    rulesOf: async (id) => (await sessionInfo(client, id))?.permission,
   });
 
   /** @param {import("../index.js").ToolDefinition} tool @returns {import("@opencode-ai/plugin").ToolDefinition} */
@@ -150,12 +150,12 @@ export function start(addon, { client, directory }, options) {
   };
 }
 
-/** @param {import("@opencode-ai/plugin").PluginInput["client"]} client @param {string} id */
-async function parentOf(client, id) {
+/** @param {import("@opencode-ai/plugin").PluginInput["client"]} client @param {string} id @returns {Promise<{parentID?: string, permission?: unknown} | undefined>} */
+async function sessionInfo(client, id) {
   const { data, error } = await client.session.get({ path: { id } });
   // Taking a subagent for a root session would leave it unbound.
   if (error && !("name" in error && error.name === "NotFoundError")) throw new Error("opencode-relay could not look this session up. Try again.");
-  return data?.parentID;
+  return data;
 }
 
 /** For hooks in which a throw would end the turn or reach stderr. @param {() => unknown} work */

@@ -36,6 +36,7 @@ pub(super) fn prune(setup: &Setup, dead: &[(String, Binding)]) -> Result<()> {
     for (session, _) in dead {
         files::remove(&setup.state(SESSIONS).join(session))?;
     }
+    crate::output::saved::sweep(setup);
     let older_than = |folder: &str, limit| {
         files::entries(&setup.state(folder))
             .map(|entry| entry.path())
