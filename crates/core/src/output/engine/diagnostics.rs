@@ -45,7 +45,7 @@ pub(super) fn merge(lines: &mut [Line]) -> HashMap<usize, String> {
             at += 1;
             continue;
         };
-        let remarks: Vec<_> = lines[at + 1..at + length].iter().filter_map(|line| remark(line.text)).collect();
+        let remarks = remarks(&lines[at + 1..at + length]);
         let is_shown_again = length > 1 && line.scan.alarm == Alarm::Error;
         let firsts = seen.entry((heading, message)).or_default();
         let says_as_much = |first: &&mut First| {
@@ -140,11 +140,14 @@ fn is_excerpt(text: &str) -> bool {
         || text.starts_with(' ') && text.trim_ascii_start().starts_with(['|', '=', '-', '+', ':', '`', '·', '╰'])
 }
 
-/// The words in a line of an excerpt, unless it is source or the place itself.
-fn remark(text: &str) -> Option<&str> {
-    let trimmed = text.trim_ascii_start();
-    let is_code =
-        is_source(text) || place_below(text).is_some() || trimmed.starts_with("- ") || trimmed.starts_with("+ ");
-    Some(trimmed.trim_start_matches(|mark| " |^~-_+.:`·│─┬╰".contains(mark)))
-        .filter(|words| !is_code && !words.is_empty())
+/// The words in an excerpt, without its source, its suggested changes and its place.
+fn remarks<'a>(excerpt: &[Line<'a>]) -> Vec<&'a str> {
+    let has_source = excerpt.iter().any(|line| is_source(line.text));
+    let is_change = |line: &Line| {
+        has_source && !line.scan.is_loud && matches!(line.text.trim_ascii_start().as_bytes(), [b'-' | b'+', b' ', ..])
+    };
+    let worded =
+        excerpt.iter().filter(|line| !is_source(line.text) && place_below(line.text).is_none() && !is_change(line));
+    let words = worded.map(|line| line.text.trim_start_matches(|mark| " |^~-_+.:`·│─┬╰".contains(mark)));
+    words.filter(|words| !words.is_empty()).collect()
 }

@@ -126,8 +126,8 @@ impl<'a> Folder<'a> {
                 Class::Ruled(ruling)
             }
             Some(Ruling::Noise) if scan.alarm == Alarm::None && !scan.is_total => Class::Ruled(Ruling::Noise),
-            _ if previous.is_some_and(|frame| is_source_of(frame, &line)) && !scan.is_loud => Class::Frame,
-            _ if is_frame(trimmed) && self.rules.is_in_library(trimmed) => Class::Frame,
+            _ if previous.is_some_and(|frame| is_source_of(frame, &line)) && scan.alarm != Alarm::Error => Class::Frame,
+            _ if !scan.is_loud && is_frame(trimmed) && self.rules.is_in_library(trimmed) => Class::Frame,
             _ if is_quoted(trimmed) => Class::Kept,
             _ if previous.is_some_and(|line| line.text == text) && scan.is_prose => Class::Repeat,
             _ => self.by_likeness(trimmed, scan),
@@ -226,8 +226,8 @@ fn spare_context(lines: &mut [Line]) {
                 }
             }
         }
-        for below in covered.max(at + 1)..lines.len() {
-            let (line, distance) = (&mut lines[below], below - at);
+        for (below, line) in lines.iter_mut().enumerate().skip(covered.max(at + 1)) {
+            let distance = below - at;
             let is_near = distance <= MESSAGE_LINES && !is_record && !line.scan.is_routine;
             if matches!(line.class, Class::Ruled(_)) || line.indent() <= indent && !is_near && !line.text.is_empty() {
                 break;

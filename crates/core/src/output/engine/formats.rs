@@ -3,7 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
 
-use super::{scan, terminal};
+use super::scan::{self, Alarm};
+use super::terminal;
 
 /// Fewer lines than this are read more easily as they are.
 const FEWEST_LINES: usize = 40;
@@ -137,7 +138,8 @@ fn commit(entry: &str, is_full: bool) -> Option<String> {
     let subject = lines.next()?.strip_prefix("    ")?;
     let byline = if is_full { format!(" {month} {day} {year} {author}:") } else { String::new() };
     let first = format!("{}{names}{byline} {subject}", hash.get(..HASH_DIGITS)?);
-    let is_kept =
-        |line: &&str| is_full || !line.starts_with("    ") || line.contains("BREAKING") || scan::is_loud(line);
+    let is_kept = |line: &&str| {
+        is_full || !line.starts_with("    ") || line.contains("BREAKING") || scan::alarm(line) == Alarm::Error
+    };
     Some(lines.filter(is_kept).fold(first, |text, line| text + "\n" + line) + "\n")
 }
