@@ -873,6 +873,6 @@ module.exports.switchProject = nativeBinding.switchProject
 module.exports.takeNotes = nativeBinding.takeNotes
 module.exports.toolDefinitions = nativeBinding.toolDefinitions
 module.exports.toolFailed = nativeBinding.toolFailed
+module.exports.usesHypa = nativeBinding.usesHypa
 module.exports.worktree = nativeBinding.worktree
 module.exports.WorktreeAction = nativeBinding.WorktreeAction
-module.exports.usesHypa = nativeBinding.usesHypa
