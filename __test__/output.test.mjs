@@ -41,16 +41,17 @@ test("an error line put anywhere into any sample survives, also where the host h
     "Downloading failed: connection reset",
     "ok 7 - FATAL: out of memory",
     "java.io.IOException: disk full",
-    "Segmentation fault (core dumped)",
+    "  - Error: nested",
+    "    Segmentation fault (core dumped)",
     "错误：找不到文件",
   ];
   const outputPath = `${compress.home.tmp}/whole`;
   for (const [title, { command, output }] of Object.entries(samples)) {
     const all = output.split("\n");
-    for (let round = 0; round < 36; round++) {
+    for (let round = 0; round < 30; round++) {
       const [error, at] = [errors[round % errors.length], random(all.length + 1)];
       const spoilt = all.toSpliced(at, 0, error).join("\n");
-      const isCut = round % 4 === 0;
+      const isCut = round % 3 === 0;
       if (isCut) fs.writeFileSync(outputPath, spoilt);
       const result = await compress({ command, exitCode: 1, ...(isCut ? { output: "x".repeat(3000), outputPath } : { output: spoilt }) });
       t.true(result.output.includes(error.trim()), `${title}, line ${at}${isCut ? ", cut" : ""}: ${error}\n${result.output}`);

@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 
 use super::fold::{Fate, Line};
+use super::piece::Omission;
 use super::scan::Alarm;
 
 /// An error's excerpt is worth seeing more than once.
@@ -38,7 +39,9 @@ pub(super) fn merge(lines: &mut [Line]) -> HashMap<usize, String> {
     while at < lines.len() {
         let line = &lines[at];
         heading = if line.indent() == 0 { at } else { heading };
-        let is_open = line.fate == Fate::Shown && !line.is_pinned && !line.scan.is_record;
+        let is_open = matches!(line.fate, Fate::Shown | Fate::Omitted(Omission::Similar))
+            && !line.is_pinned
+            && !line.scan.is_record;
         let Some(Diagnostic { place, message, length, heading }) =
             is_open.then(|| read(&lines[at..], heading)).flatten()
         else {
@@ -47,6 +50,8 @@ pub(super) fn merge(lines: &mut [Line]) -> HashMap<usize, String> {
         };
         let remarks = remarks(&lines[at + 1..at + length]);
         let is_shown_again = length > 1 && line.scan.alarm == Alarm::Error;
+        // A message that recurs often has been taken for a run of similar lines.
+        lines[at..at + length].iter_mut().for_each(|line| line.fate = Fate::Shown);
         let firsts = seen.entry((heading, message)).or_default();
         let says_as_much = |first: &&mut First| {
             first.places.len() < PLACES_PER_LINE && remarks.iter().all(|remark| first.remarks.contains(remark))

@@ -157,10 +157,6 @@ impl Scan {
     }
 }
 
-pub(super) fn is_loud(line: &str) -> bool {
-    scan(line, &mut Vec::new()).is_loud
-}
-
 pub(super) fn alarm(line: &str) -> Alarm {
     scan(line, &mut Vec::new()).alarm
 }
