@@ -3,6 +3,7 @@
 pub mod boundary;
 pub mod host;
 pub mod messages;
+pub mod output;
 pub mod projects;
 pub mod session;
 pub mod tool_calls;

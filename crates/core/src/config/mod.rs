@@ -22,6 +22,7 @@ pub(crate) struct Config {
     pub permissions: Permissions,
     pub list: List,
     pub messages: crate::mailbox::Messages,
+    pub output: crate::output::Settings,
 }
 
 #[derive(Debug, Deserialize)]
