@@ -1,0 +1,250 @@
+//! `explain`: puts calls before the real judge, and records nothing of them.
+
+use std::path::{Path, PathBuf};
+
+use relay_shell::Access;
+use serde::Serialize;
+use serde_json::json;
+
+use super::{Judge, ToolCall, shell};
+use crate::command::{How, Touch};
+use crate::edits::LEDGER_FOLDER;
+use crate::error::At;
+pub use crate::policy::Rule;
+use crate::sandbox::{self, Sandbox};
+use crate::session::binding::{self, Binding};
+use crate::session::{self, Bound, Caller, Session};
+use crate::setup::Setup;
+use crate::system::{files, paths};
+use crate::work::target;
+use crate::worktree::{Record, Worktree};
+use crate::{Error, Result, project};
+
+/// The name of a session or a worktree that is only supposed.
+const SUPPOSED: &str = "example";
+
+pub enum Subject {
+    Path(String),
+    Command(String),
+}
+
+pub enum Asker {
+    Session(String),
+    /// The session that holds this worktree.
+    Worktree(String),
+    /// A session that has just switched to this project.
+    Project(String),
+    /// The holder of the worktree around the current folder, or else an unbound session that starts in it.
+    Here,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Explanation {
+    /// `None` for an unbound session.
+    pub worktree: Option<PathBuf>,
+    /// The kernel's back end, if there is one.
+    pub sandbox: Option<&'static str>,
+    pub calls: Vec<Ruling>,
+    pub places: Vec<Place>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Ruling {
+    pub tool: String,
+    pub allowed: bool,
+    pub rule: Rule,
+    /// What the agent is told.
+    pub message: Option<String>,
+}
+
+/// A path that the subject names.
+#[derive(Debug, Serialize)]
+pub struct Place {
+    pub path: PathBuf,
+    /// With its links resolved.
+    pub real_path: PathBuf,
+    pub rule: Rule,
+    /// What the policy gives a shell command there: `write`, `read` or `hidden`.
+    pub shell_access: &'static str,
+    /// The command would run, and the kernel would refuse it this change.
+    pub stopped_by_sandbox: bool,
+}
+
+impl Explanation {
+    pub fn is_allowed(&self) -> bool {
+        self.calls.iter().all(|call| call.allowed) && !self.places.iter().any(|place| place.stopped_by_sandbox)
+    }
+}
+
+pub fn explain(asker: &Asker, subject: &Subject) -> Result<Explanation> {
+    session::require_person()?;
+    let scratch = tempfile::tempdir().at(&std::env::temp_dir())?;
+    // A rehearsed refusal is not for the log.
+    tracing::subscriber::with_default(tracing::subscriber::NoSubscriber::new(), || {
+        let mut notes = Vec::new();
+        let (mut session, bound) = cast(asker, &mut notes)?;
+        for file in files::entries(&session.family_file(LEDGER_FOLDER)) {
+            _ = std::fs::copy(file.path(), scratch.path().join(file.file_name()));
+        }
+        session.rehearsal = Some(scratch.path().into());
+        rehearse(&session, bound.as_ref(), subject, notes)
+    })
+}
+
+fn cast(asker: &Asker, notes: &mut Vec<String>) -> Result<(Session, Option<Bound>)> {
+    let setup = Setup::current()?;
+    let worktree = match asker {
+        Asker::Session(_) => None,
+        Asker::Worktree(name) => Some(target::find(&setup, None, Some(name))?.0),
+        Asker::Here => target::find(&setup, None, None).ok().map(|found| found.0),
+        Asker::Project(id) => {
+            let record =
+                Record { version: 1, main_copy: project::find(&setup, id)?.main_copy.clone(), ..Record::default() };
+            Some(Worktree { record, ..Worktree::named(&setup, id, SUPPOSED)? })
+        }
+    };
+    let session_id = match asker {
+        Asker::Session(id) => id.clone(),
+        _ => worktree.as_ref().and_then(|worktree| worktree.record.holder.clone()).unwrap_or_else(|| SUPPOSED.into()),
+    };
+    let directory = std::env::current_dir().ok().filter(|here| worktree.is_none() && setup.serves(here));
+    let session = Session::of(&Caller { session_id, directory, ..Caller::default() })?;
+    let stored = binding::read(&setup, &session.id)?.or(binding::retired(&setup, &session.id)?);
+    let worktree = match (worktree, &stored) {
+        (Some(worktree), _) => worktree,
+        (None, Some(stored)) => Worktree::at(&stored.workdir)?,
+        (None, None) => {
+            if matches!(asker, Asker::Session(_)) {
+                notes.push("That session is in no project, or its id is unknown.".into());
+            }
+            return Ok((session, None));
+        }
+    };
+    if worktree.shelf().exists() {
+        notes.push("The worktree is put away. A real call would bring it back first.".into());
+    }
+    let binding = stored.filter(|stored| stored.workdir == worktree.workdir).unwrap_or_else(|| Binding {
+        version: 0,
+        project_id: worktree.project_id.clone(),
+        project_name: worktree.project_id.clone(),
+        workdir: worktree.workdir.clone(),
+        worktree_branch: worktree.record.branch.clone(),
+        env: Default::default(),
+    });
+    let bound = Bound::new(&session, worktree, binding);
+    Ok((session, Some(bound)))
+}
+
+fn rehearse(
+    session: &Session,
+    bound: Option<&Bound>,
+    subject: &Subject,
+    mut notes: Vec<String>,
+) -> Result<Explanation> {
+    let sandbox = if session.is_served() { session.sandbox() } else { Sandbox::Off };
+    let backend = sandbox.backend().unwrap_or_default();
+    let judge = Judge::new(session, bound);
+    let (calls, touches) = match subject {
+        Subject::Path(text) | Subject::Command(text) if text.trim().is_empty() => {
+            return Err(Error::input("there is nothing to explain. Give a path, or a command with --command"));
+        }
+        Subject::Path(spelt) => {
+            let path = judge.mend(spelt);
+            let change = match path.exists() {
+                true => ("edit", json!({ "filePath": spelt, "oldString": "\0", "newString": "" })),
+                false => ("write", json!({ "filePath": spelt, "content": "" })),
+            };
+            (
+                vec![("read", json!({ "filePath": spelt })), change],
+                vec![Touch { path, how: How::Read, recursive: false }],
+            )
+        }
+        Subject::Command(command) => {
+            let reading = shell::read(session, bound, judge.base, command);
+            notes.push(match (&reading, backend) {
+                (Err(cause), _) => format!("The command's text was not checked, as {cause}."),
+                (_, Some(_)) => {
+                    "These are the paths that are plain from the text. The sandbox covers all others.".into()
+                }
+                (_, None) => "With no sandbox, only the paths that are plain from the text are checked.".into(),
+            });
+            (vec![("bash", json!({ "command": command }))], reading.map(|reading| reading.touches).unwrap_or_default())
+        }
+    };
+
+    let mut places: Vec<_> = touches.iter().filter_map(|touch| place(&judge, touch, backend.is_some())).collect();
+    places.dedup_by(|a, b| a.path == b.path && a.stopped_by_sandbox == b.stopped_by_sandbox);
+    let to_call =
+        |(tool, args): (&str, serde_json::Value)| ToolCall::new(tool, args.as_object().cloned().unwrap_or_default());
+    let calls: Vec<_> = calls.into_iter().map(|call| ruling(session, bound, &to_call(call), &touches)).collect();
+    // A refused command never reaches the kernel.
+    places.iter_mut().for_each(|place| place.stopped_by_sandbox &= calls.iter().all(|call| call.allowed));
+    let worktree = bound.map(|bound| bound.worktree.workdir.clone());
+    Ok(Explanation { worktree, sandbox: backend.map(|backend| backend.name()), calls, places, notes })
+}
+
+fn place(judge: &Judge, touch: &Touch, is_sandboxed: bool) -> Option<Place> {
+    if shell::is_left_to_the_kernel(&touch.path) {
+        return None;
+    }
+    let (real_path, zone) = shell::locate(&judge.policy, touch);
+    let changes = matches!(touch.how, How::Write | How::Unlink | How::Modes);
+    Some(Place {
+        path: paths::normalize(&touch.path),
+        rule: judge.policy.rule(&touch.path, &real_path, zone),
+        shell_access: match sandbox::access(zone) {
+            Access::Write => "write",
+            Access::Read => "read",
+            Access::Hidden => "hidden",
+        },
+        stopped_by_sandbox: is_sandboxed && changes && !zone.is_writable(),
+        real_path,
+    })
+}
+
+/// Takes the guard's steps one by one, to see which of them objects.
+fn ruling(session: &Session, bound: Option<&Bound>, call: &ToolCall, touches: &[Touch]) -> Ruling {
+    let ruled = |allowed, rule, message| Ruling { tool: call.tool.clone(), allowed, rule, message };
+    if !session.is_served() {
+        return ruled(true, Rule::new("general.enabled", "the plugin is off"), None);
+    }
+    let mut judge = Judge::new(session, bound);
+    if let Err(error) = judge.arguments(call) {
+        return ruled(false, Rule::new("guard.sandbox", "the sandbox cannot be used"), Some(format!("{error}.")));
+    }
+    let by_arguments = judge.objection.clone();
+    judge.changes_to_files(call);
+
+    let guard = &session.setup.config.guard;
+    let rule = match &judge.objection {
+        _ if !guard.enabled => return ruled(true, Rule::new("guard.enabled", "the guard is off"), None),
+        Some(_) if !guard.reject_on_violation => Rule::new("guard.reject_on_violation", "a violation is only logged"),
+        objection if *objection == by_arguments && judge.warning.is_none() => rule_of_arguments(&judge, call, touches),
+        _ if bound.is_some_and(|bound| bound.loss.is_some()) => {
+            Rule::new("lost worktree", "the session no longer holds it")
+        }
+        _ => Rule::new("guard.read_before_edit", "the session has not seen the file as it is now"),
+    };
+    ruled(judge.objection.is_none() || !guard.reject_on_violation, rule, judge.objection.or(judge.warning))
+}
+
+fn rule_of_arguments(judge: &Judge, call: &ToolCall, touches: &[Touch]) -> Rule {
+    let rule_at = |path: &Path, (real, zone): (PathBuf, _)| judge.policy.rule(path, &real, zone);
+    if let (Some(touch), Some(_)) = (touches.first(), call.text("filePath")) {
+        return rule_at(&touch.path, judge.policy.locate(&touch.path));
+    }
+    if judge.objection.is_none() {
+        return Rule::new("command text", "nothing in it is refused");
+    }
+    let backend = judge.session.sandbox().backend().unwrap_or_default();
+    let is_the_cause = |touch: &&Touch| {
+        let mut alone = Judge::new(judge.session, judge.bound);
+        shell::check(&mut alone, touch, backend);
+        alone.objection == judge.objection
+    };
+    match touches.iter().find(is_the_cause) {
+        Some(touch) => rule_at(&touch.path, shell::locate(&judge.policy, touch)),
+        None => Rule::new("command text", "the message gives the cause"),
+    }
+}
