@@ -1,6 +1,8 @@
 //! The `opencode-relay` command. It parses arguments, calls the core and prints.
 
+mod explain;
 mod screen;
+mod setup;
 mod watch;
 mod worktrees;
 
@@ -10,11 +12,18 @@ use clap::{Parser, Subcommand};
 
 use screen::Screen;
 
-/// Look after the worktrees of opencode-relay-plugin from a terminal.
-///
-/// Exit status: 0 done, 1 not done or a problem found, 2 an error.
+const AFTER_HELP: &str = "\
+Examples:
+  opencode-relay init                  set everything up; then run `opencode-relay doctor`
+  opencode-relay diff login --stat     what the agent changed in the worktree `login`
+  opencode-relay explain ~/.aws        why an agent may or may not use a path
+
+Config: ~/.config/opencode-relay/config.toml, or the file that OPENCODE_RELAY_CONFIG names.
+Exit status: 0 done, 1 not done or a problem found, 2 an error.";
+
+/// Set up opencode-relay-plugin, check it, and look after its worktrees
 #[derive(Parser)]
-#[command(name = "opencode-relay", version)]
+#[command(name = "opencode-relay", version, after_help = AFTER_HELP)]
 struct Cli {
     /// Print the result as JSON
     #[arg(long, global = true)]
@@ -26,6 +35,10 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     #[command(flatten)]
+    Setup(setup::Command),
+    /// Show what the guard would do with a path or a command, and by which rule
+    Explain(explain::Explain),
+    #[command(flatten)]
     Worktrees(worktrees::Command),
     /// Audit any opencode for edits of watched files that it has not read since they changed
     Watch(watch::Watch),
@@ -35,6 +48,8 @@ fn main() -> ExitCode {
     let cli = Cli::parse();
     let screen = Screen::new(cli.json);
     let outcome = match cli.command {
+        Command::Setup(command) => setup::run(command, &screen),
+        Command::Explain(command) => explain::run(command, &screen),
         Command::Worktrees(command) => worktrees::run(command, &screen),
         Command::Watch(command) => watch::run(command, &screen),
     };

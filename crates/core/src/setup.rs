@@ -57,7 +57,7 @@ impl Setup {
         Ok(CURRENT.lock().insert(Arc::new(setup)).clone())
     }
 
-    fn load() -> Result<Self> {
+    pub fn load() -> Result<Self> {
         let home = home()?;
         let config_file = config_file(&home);
         let before = Stamp::take(vec![config_file.clone()]);

@@ -1,6 +1,8 @@
 //! The config file's keys and their defaults. `config.example.toml` explains each.
 
 mod parse;
+#[cfg(test)]
+mod schema;
 mod values;
 
 use std::path::PathBuf;
@@ -10,7 +12,11 @@ use serde::Deserialize;
 pub(crate) use parse::load;
 pub(crate) use values::{BaseBranch, BranchPrefix, Commands, PathPattern, ProjectId};
 
+/// The config file's JSON schema.
+pub const SCHEMA: &str = include_str!("../../../../config.schema.json");
+
 #[derive(Debug, Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Config {
     pub general: General,
@@ -24,6 +30,7 @@ pub(crate) struct Config {
 }
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct General {
     pub enabled: bool,
@@ -40,6 +47,7 @@ impl Default for General {
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum LogLevel {
     Debug,
@@ -61,6 +69,7 @@ impl From<LogLevel> for tracing::Level {
 
 /// Absolute once loaded. An empty value stands for the default, here and for every other folder.
 #[derive(Debug, Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Paths {
     pub workspace_root: PathBuf,
@@ -69,6 +78,7 @@ pub(crate) struct Paths {
 }
 
 #[derive(Debug, Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Projects {
     pub scan_dir: PathBuf,
@@ -76,8 +86,10 @@ pub(crate) struct Projects {
 }
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ProjectItem {
+    #[cfg_attr(test, schemars(with = "ProjectId"))]
     pub id: toml::Spanned<ProjectId>,
     pub name: Option<String>,
     #[serde(default)]
@@ -91,6 +103,7 @@ pub(crate) struct ProjectItem {
 }
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Worktrees {
     pub branch_prefix: BranchPrefix,
@@ -127,6 +140,7 @@ impl Default for Worktrees {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, serde::Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum GitDir {
     Private,
@@ -134,6 +148,7 @@ pub(crate) enum GitDir {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum EndOfSession {
     Keep,
@@ -142,6 +157,7 @@ pub(crate) enum EndOfSession {
 }
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Inject {
     pub enabled: bool,
@@ -160,6 +176,7 @@ impl Default for Inject {
 }
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Guard {
     pub enabled: bool,
@@ -196,6 +213,7 @@ impl Guard {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum ReadBeforeEdit {
     Enforce,
@@ -204,6 +222,7 @@ pub(crate) enum ReadBeforeEdit {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum SandboxChoice {
     Auto,
@@ -214,6 +233,7 @@ pub(crate) enum SandboxChoice {
 }
 
 #[derive(Debug, Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Permissions {
     pub enabled: bool,
@@ -221,6 +241,7 @@ pub(crate) struct Permissions {
 }
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(crate) struct PermissionRule {
     pub action: String,
@@ -229,6 +250,7 @@ pub(crate) struct PermissionRule {
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, serde::Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Effect {
     Allow,
@@ -237,6 +259,7 @@ pub(crate) enum Effect {
 }
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct List {
     pub include_description: bool,

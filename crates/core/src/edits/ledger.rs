@@ -93,7 +93,8 @@ impl Content {
 
 pub(super) fn with_ledger<T>(session: &Session, work: impl FnOnce(&mut Ledger) -> T) -> T {
     static LEDGERS: Mutex<Vec<Ledger>> = Mutex::new(Vec::new());
-    let (folder, mut ledgers) = (session.family_file("seen"), LEDGERS.lock());
+    let (folder, mut ledgers) =
+        (session.rehearsal.clone().unwrap_or_else(|| session.family_file(super::LEDGER_FOLDER)), LEDGERS.lock());
     let known = ledgers.iter().position(|ledger| ledger.folder == folder).map(|position| ledgers.remove(position));
     let mut ledger = known.unwrap_or_else(|| Ledger { folder, ..Ledger::default() });
     ledger.catch_up();

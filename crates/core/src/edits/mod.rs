@@ -25,6 +25,7 @@ use crate::worktree::Worktree;
 use ledger::{Author, Content, Ledger, with_ledger};
 use view::{Intent, Lines, View};
 
+pub(crate) const LEDGER_FOLDER: &str = "seen";
 const NAMES_IN_NOTICE: usize = 15;
 
 /// One session's dealings with files.

@@ -4,6 +4,7 @@ mod after;
 mod mentions;
 mod other_tools;
 pub(crate) mod patch;
+pub mod rehearsal;
 mod search_results;
 mod shared_git;
 mod shell;
@@ -125,20 +126,7 @@ fn decide(caller: &Caller, call: &ToolCall) -> Result<Verdict> {
     }
     let bound = session.ready()?;
     let mut judge = Judge::new(&session, bound.as_ref());
-    match kind {
-        Kind::File(usage) => _ = judge.path_argument(call, "filePath", usage),
-        Kind::Search => judge.search(call),
-        Kind::Patch => patch::judge(&mut judge, call),
-        Kind::Shell => shell::judge(&mut judge, call)?,
-        Kind::Subagent => mentions::judge(&mut judge, call),
-        Kind::Skill => judge.skill(call),
-        Kind::Action => judge.effect = Effect::Action,
-        Kind::Other | Kind::Harmless => {
-            other_tools::judge(&mut judge, call);
-            // Nothing says what it changes, so it is treated as a command.
-            judge.effect = if call.tool == "webfetch" { Effect::Nothing } else { Effect::Command(Vec::new()) };
-        }
-    }
+    judge.arguments(call)?;
     judge.changes_to_files(call);
 
     let settings = &session.setup.config.guard;
@@ -184,6 +172,24 @@ impl<'a> Judge<'a> {
             effect: Effect::Nothing,
             warning: None,
         }
+    }
+
+    fn arguments(&mut self, call: &ToolCall) -> Result<()> {
+        match call.kind() {
+            Kind::File(usage) => _ = self.path_argument(call, "filePath", usage),
+            Kind::Search => self.search(call),
+            Kind::Patch => patch::judge(self, call),
+            Kind::Shell => shell::judge(self, call)?,
+            Kind::Subagent => mentions::judge(self, call),
+            Kind::Skill => self.skill(call),
+            Kind::Action => self.effect = Effect::Action,
+            Kind::Other | Kind::Harmless => {
+                other_tools::judge(self, call);
+                // Nothing says what it changes, so it is treated as a command.
+                self.effect = if call.tool == "webfetch" { Effect::Nothing } else { Effect::Command(Vec::new()) };
+            }
+        }
+        Ok(())
     }
 
     fn object(&mut self, reason: String) {

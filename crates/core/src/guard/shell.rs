@@ -1,7 +1,7 @@
 //! Shell commands. The kernel enforces the policy; this gives early refusals for what is plain from
 //! the text, and covers what the back end in use cannot.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use relay_shell::Backend;
 
@@ -9,7 +9,7 @@ use super::{Judge, ToolCall, shared_git};
 use crate::Result;
 use crate::command::{self, How, Reading, Start, Touch, Unreadable};
 use crate::edits::effects;
-use crate::policy::Zone;
+use crate::policy::{Policy, Zone};
 use crate::sandbox::launcher;
 use crate::session::activity::Effect;
 use crate::session::{Bound, Session};
@@ -59,18 +59,27 @@ pub(super) fn read(
     command::read(text, &Start { cwd: folder, home: &session.setup.home, variable: &variable })
 }
 
-fn check(judge: &mut Judge, Touch { path, how, recursive }: &Touch, backend: Option<Backend>) {
-    if judge.objection.is_some() || path.starts_with("/dev") || path.starts_with("/proc") {
-        return;
-    }
-    let policy = &judge.policy;
-    let (real, zone) = if *how == How::Unlink && !path.as_os_str().as_encoded_bytes().ends_with(b"/") {
+pub(super) fn is_left_to_the_kernel(path: &Path) -> bool {
+    path.starts_with("/dev") || path.starts_with("/proc")
+}
+
+/// Removing a link does not touch what it leads to.
+pub(super) fn locate<'a>(policy: &Policy<'a>, Touch { path, how, .. }: &Touch) -> (PathBuf, Zone<'a>) {
+    if *how == How::Unlink && !path.as_os_str().as_encoded_bytes().ends_with(b"/") {
         let entry = paths::resolve_parent(path);
         let zone = policy.zone(&entry);
         (entry, zone)
     } else {
         policy.locate(path)
-    };
+    }
+}
+
+pub(super) fn check(judge: &mut Judge, touch @ Touch { path, how, recursive }: &Touch, backend: Option<Backend>) {
+    if judge.objection.is_some() || is_left_to_the_kernel(path) {
+        return;
+    }
+    let policy = &judge.policy;
+    let (real, zone) = locate(policy, touch);
     let is_complete = matches!(backend, Some(Backend::Namespace | Backend::Seatbelt));
     let is_refused = match (how, zone) {
         (_, Zone::Own | Zone::Open) => false,

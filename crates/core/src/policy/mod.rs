@@ -7,11 +7,14 @@ mod explain;
 pub(crate) mod known_folders;
 mod patterns;
 mod places;
+mod rule;
 
 use std::path::{Path, PathBuf};
 
 use places::{Guarded, OPENCODES_CONFIG, PROGRAMS_ON_PATH};
 pub(crate) use places::{Places, ssh_control_folder};
+
+pub use rule::Rule;
 
 use crate::config::GitDir;
 use crate::setup::Setup;

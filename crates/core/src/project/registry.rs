@@ -54,7 +54,7 @@ pub(crate) fn read(config: &Config) -> Result<Vec<Entry>> {
 }
 
 /// A usable id from a folder's name.
-pub(super) fn id_from(name: &str) -> String {
+pub(crate) fn id_from(name: &str) -> String {
     let id: String = name.chars().map(|c| if c.is_alphanumeric() || "._".contains(c) { c } else { '-' }).collect();
     Some(id.trim_matches(['.', '-'])).filter(|id| !id.is_empty()).unwrap_or("project").into()
 }

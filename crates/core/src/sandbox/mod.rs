@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 
 use relay_shell::{Access, Backend, Plan, TICKET_VARIABLE};
 
+pub(crate) use plan::access;
 pub(crate) use status::Sandbox;
 
 use crate::policy::Policy;

@@ -17,7 +17,7 @@ use crate::worktree::hooks::Environment;
 /// What a shared git directory keeps from the agent, where the back end can protect a part of a writable folder.
 const MAIN_COPYS_OWN: &[&str] = &["HEAD", "index", "logs/HEAD", "config.worktree", "hooks", "worktrees", "modules"];
 
-fn access(zone: Zone) -> Access {
+pub(crate) fn access(zone: Zone) -> Access {
     match zone {
         Zone::Own | Zone::Open => Access::Write,
         Zone::Hidden(_) => Access::Hidden,

@@ -92,10 +92,14 @@ pub(crate) fn retire(setup: &Setup, bindings: &[(String, Binding)]) -> Result<()
     unchanged.into_iter().try_for_each(|(session, _)| files::remove(&file(setup, session)))
 }
 
-pub(super) fn revive(setup: &Setup, session: &str) -> Result<Option<Binding>> {
+pub(crate) fn retired(setup: &Setup, session: &str) -> Result<Option<Binding>> {
     let (text, tag) = (files::read(&retired_file(setup))?.unwrap_or_default(), format!("<{session}>"));
     let line = text.rfind(&tag).and_then(|start| text[start + tag.len()..].lines().next());
-    let Some(binding) = line.and_then(|line| serde_json::from_slice(line).ok()) else { return Ok(None) };
+    Ok(line.and_then(|line| serde_json::from_slice(line).ok()))
+}
+
+pub(super) fn revive(setup: &Setup, session: &str) -> Result<Option<Binding>> {
+    let Some(binding) = retired(setup, session)? else { return Ok(None) };
     write(setup, session, &binding).map(|()| Some(binding))
 }
 

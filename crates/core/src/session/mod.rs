@@ -40,6 +40,8 @@ pub(crate) struct Session {
     pub root: String,
     pub directory: PathBuf,
     pub shell: Option<PathBuf>,
+    /// While calls are only rehearsed: a throwaway copy of the record of what the session has seen.
+    pub rehearsal: Option<PathBuf>,
 }
 
 pub(crate) struct Bound {
@@ -50,7 +52,7 @@ pub(crate) struct Bound {
 }
 
 impl Bound {
-    fn new(session: &Session, worktree: Worktree, binding: binding::Binding) -> Self {
+    pub fn new(session: &Session, worktree: Worktree, binding: binding::Binding) -> Self {
         Self { loss: loss(session, &worktree), worktree, binding }
     }
 
@@ -130,7 +132,7 @@ impl Session {
         let root = caller.root_session_id.as_deref().map_or_else(|| Ok(id.clone()), plain_id)?;
         let directory =
             paths::absolute(caller.directory.as_ref().unwrap_or(&setup.config.general.home), &setup.home, &setup.home);
-        Ok(Self { setup, id, root, directory, shell: caller.shell.clone() })
+        Ok(Self { setup, id, root, directory, shell: caller.shell.clone(), rehearsal: None })
     }
 
     /// For a tool that only a root session may use. `deed` completes "a subagent cannot …".
@@ -211,7 +213,10 @@ impl Session {
     }
 
     pub fn sandbox(&self) -> Sandbox {
-        Sandbox::of_shell(&self.setup, self.shell.as_deref())
+        match self.rehearsal {
+            Some(_) => Sandbox::of_machine(&self.setup),
+            None => Sandbox::of_shell(&self.setup, self.shell.as_deref()),
+        }
     }
 
     /// A file of the plugin's for this very session, subagent or not.

@@ -7,7 +7,7 @@ pub(crate) mod overview;
 mod spare_index;
 mod standing;
 mod status;
-mod target;
+pub(crate) mod target;
 mod update;
 
 use std::path::PathBuf;

@@ -8,7 +8,7 @@ use crate::worktree::{Worktree, name};
 use crate::{Error, Result, text};
 
 /// Returns it, and whether it is the one that the session holds.
-pub(super) fn find(setup: &Setup, session: Option<&Session>, given: Option<&str>) -> Result<(Worktree, bool)> {
+pub(crate) fn find(setup: &Setup, session: Option<&Session>, given: Option<&str>) -> Result<(Worktree, bool)> {
     let bound = session.map(Session::ready).transpose()?.flatten();
     let given = given.map(str::trim).filter(|given| !given.is_empty());
     let found = match (given, &bound, session) {

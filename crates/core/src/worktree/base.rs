@@ -34,7 +34,7 @@ pub(crate) fn branch_name(base: &str) -> Option<&str> {
     base.strip_prefix("refs/heads/").or_else(|| Some(base.strip_prefix("refs/remotes/")?.split_once('/')?.1))
 }
 
-pub(super) fn choose(main: &Repository, project: &Project, remote: &str) -> Result<Base> {
+pub(crate) fn choose(main: &Repository, project: &Project, remote: &str) -> Result<Base> {
     let name = match &project.base_branch {
         Some(BaseBranch::Command(command)) => {
             let output = Program::shell(command).in_folder(&project.main_copy).detached(COMMAND_LIMIT).run()?;
