@@ -12,22 +12,34 @@ const fs = require("node:fs");
 /** @type {Record<string, string[]>} */
 const LIBRARIES = { linux: ["-gnu", "-musl"], win32: ["-msvc"] };
 
+const platforms = (LIBRARIES[process.platform] ?? [""]).map((library) => `${process.platform}-${process.arch}${library}`);
+
+/** The addons for this system, a checkout's own before a platform package's. Each has `bin` beside it. */
+export function* addonFiles() {
+  for (const name of platforms.flatMap((platform) => [`../opencode-relay.${platform}.node`, `opencode-relay-plugin-${platform}`])) {
+    try {
+      yield require.resolve(name);
+    } catch {
+      // It is not installed.
+    }
+  }
+}
+
+export const NO_BINARIES = `there is none for ${platforms[0]}, as after an install with --omit=optional, or from git with --ignore-scripts`;
+
 /** @returns {Addon} */
 export function loadAddon() {
-  const platforms = (LIBRARIES[process.platform] ?? [""]).map((library) => `${process.platform}-${process.arch}${library}`);
   let cause;
-  for (const name of platforms.flatMap((platform) => [`../opencode-relay.${platform}.node`, `opencode-relay-plugin-${platform}`])) {
-    let file;
+  for (const file of addonFiles()) {
     try {
-      file = require.resolve(name);
       if (isTruncated(file)) throw new Error("the file is incomplete");
       return require(file);
     } catch (error) {
-      if (file) cause ??= `${file} is damaged: ${messageOf(error)}`;
+      cause ??= `${file} is damaged: ${messageOf(error)}`;
     }
   }
   throw new Error(
-    `its native addon did not load (${cause ?? `there is none for ${platforms[0]}`}). Ask the user to reinstall ` +
+    `its native addon did not load (${cause ?? NO_BINARIES}). Ask the user to reinstall ` +
       "opencode-relay-plugin, or to run `npm run build` in a checkout of it, and to restart opencode",
   );
 }

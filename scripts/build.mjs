@@ -1,7 +1,9 @@
 // Builds the addon, its loader and types, and the executables, in release mode.
 // With --debug the addon and the command are built without optimisation, which is much quicker.
+// With --if-needed, as npm's `prepare`, nothing is done if they were built from these very sources.
 
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawnSync } from "node:child_process";
+import { createHash } from "node:crypto";
 import fs from "node:fs";
 import path from "node:path";
 import { installDependencies, root } from "./dependencies.mjs";
@@ -20,6 +22,30 @@ function install(name, folder) {
   fs.renameSync(`${target}.new`, target);
 }
 
+/** @param {string} name @returns {string[]} */
+function filesIn(name) {
+  const isFolder = fs.statSync(path.join(root, name)).isDirectory();
+  return isFolder ? fs.readdirSync(path.join(root, name)).sort().flatMap((inner) => filesIn(`${name}/${inner}`)) : [name];
+}
+
+/** Of contents, since git and npm do not keep times. */
+function fingerprint() {
+  const hash = createHash("sha256").update(`${process.platform}-${process.arch}`);
+  for (const name of ["Cargo.toml", "Cargo.lock", "build.rs", "config.schema.json", "src", "crates"].flatMap(filesIn)) {
+    hash.update(name).update(fs.readFileSync(path.join(root, name)));
+  }
+  return hash.digest("hex");
+}
+
+const [stamp, sources] = [path.join(root, ".build-stamp"), fingerprint()];
+const hasOutputs = fs.existsSync(path.join(root, "bin")) && fs.readdirSync(root).some((name) => name.endsWith(".node"));
+if (process.argv.includes("--if-needed") && hasOutputs && fs.existsSync(stamp) && fs.readFileSync(stamp, "utf8") === sources) process.exit(0);
+if (spawnSync("cargo", ["--version"]).status !== 0) {
+  console.error("opencode-relay-plugin is built from source here, which needs Rust 1.94 or later (https://rustup.rs) and a C compiler.");
+  process.exit(1);
+}
+
+fs.rmSync(stamp, { force: true });
 installDependencies();
 const profile = process.argv.includes("--debug") ? [] : ["--release"];
 run(process.execPath, [path.join(root, "node_modules/@napi-rs/cli/dist/cli.js"), "build", "--platform", "--no-const-enum", ...profile]);
@@ -30,3 +56,5 @@ install("opencode-relay", profile.length ? "release" : "debug");
 const linking = process.platform === "linux" ? ["--", "-C", "target-feature=+crt-static"] : [];
 run("cargo", ["rustc", "--release", "-p", "relay-shell", "--bin", "opencode-relay-shell", ...linking]);
 install("opencode-relay-shell", "release");
+// A debug build is not one to pack.
+if (profile.length) fs.writeFileSync(stamp, sources);
