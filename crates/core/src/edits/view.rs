@@ -104,8 +104,8 @@ fn is_covered(read: &[Lines], wanted: &Lines) -> bool {
 /// The changed places that were not read. With the earlier content unknown, any line may be one.
 fn unread(read: &[Lines], earlier: Option<&[u8]>, now: &[u8]) -> Vec<Lines> {
     let count = now.lines().count();
-    let mut changed = match earlier {
-        None => Vec::from([(0..count)]),
+    let mut changed: Vec<_> = match earlier {
+        None => std::iter::once(0..count).collect(),
         Some(earlier) => {
             let diff = TextDiff::configure().timeout(DIFF_TIME).diff_lines(earlier, now);
             let places = diff.ops().iter().filter(|step| step.tag() != DiffTag::Equal).map(|step| step.new_range());

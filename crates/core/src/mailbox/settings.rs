@@ -7,6 +7,7 @@ use serde::Deserialize;
 const MOST_IN_A_ROW: NonZeroU32 = NonZeroU32::new(20).unwrap();
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Messages {
     pub enabled: bool,
@@ -29,6 +30,7 @@ impl Default for Messages {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum WakeMode {
     Plan,
@@ -36,6 +38,7 @@ pub(crate) enum WakeMode {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Reach {
     Chat,
@@ -43,6 +46,7 @@ pub(crate) enum Reach {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum TerminalUse {
     /// The multiplexer that this process runs in.

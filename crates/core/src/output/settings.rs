@@ -5,6 +5,7 @@ use serde::Deserialize;
 use super::engine::{Engine, Pattern, Rule};
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Settings {
     pub engine: EngineChoice,
@@ -30,6 +31,7 @@ impl Settings {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum EngineChoice {
     Builtin,
