@@ -24,7 +24,7 @@ pub(crate) fn is_merged(repository: &Repository, tip: Oid, base: Oid) -> bool {
 fn content_has_arrived(repository: &Repository, tip: Oid, base: Oid) -> Result<bool> {
     let fork = repository.find_commit(repository.merge_base(tip, base)?)?;
     let (before, after) = (fork.tree()?, repository.find_commit(tip)?.tree()?);
-    let diff = repository.diff_tree_to_tree(Some(&before), Some(&after), None)?;
+    let diff = super::tree::diff(repository, &before, &after)?;
     let changed: Vec<_> = diff
         .deltas()
         .filter_map(|delta| Some(paths::from_bytes(delta.new_file().path_bytes()?).into_owned()))
@@ -46,7 +46,12 @@ fn content_has_arrived(repository: &Repository, tip: Oid, base: Oid) -> Result<b
     let candidates: Vec<_> = commits.filter(|commit| touches_the_work(commit).unwrap_or(false)).collect();
     // The merge is more likely soon after the fork than long after it.
     for commit in [repository.find_commit(base)?].iter().chain(candidates.iter().rev().take(MOST_TRIALS)) {
-        let mut merged = repository.merge_trees(&before, &commit.tree()?, &after, None)?;
+        let tree = commit.tree()?;
+        // A trial merge reads whole trees, and cannot come out empty where a changed file is still as it was.
+        if changed.iter().any(|path| version(&tree, path) == version(&before, path)) {
+            continue;
+        }
+        let mut merged = repository.merge_trees(&before, &tree, &after, None)?;
         if !merged.has_conflicts() && merged.write_tree_to(repository)? == commit.tree_id() {
             return Ok(true);
         }

@@ -1,7 +1,9 @@
 //! A commit's files as a flat list, in the order of git's index.
 
+use std::collections::BTreeSet;
+
 use bstr::{BString, ByteSlice};
-use git2::{ObjectFormat, Oid, Repository};
+use git2::{Diff, DiffOptions, ObjectFormat, Oid, Repository, Tree};
 use serde::{Deserialize, Serialize};
 use sha1::Digest;
 
@@ -124,4 +126,43 @@ pub(crate) fn blob_id(format: ObjectFormat, path: &std::path::Path, file: &std::
         write!(hasher, "blob {}\0", file.len())?;
         std::io::copy(&mut std::fs::File::open(path)?, hasher).map(drop)
     })
+}
+
+/// The paths at which two trees differ, other than as two folders. libgit2's own diff reads both trees whole.
+pub(crate) fn changed_paths(repository: &Repository, from: Oid, to: Oid) -> Result<BTreeSet<BString>> {
+    let (mut changed, mut pending) = (BTreeSet::new(), vec![(BString::from(""), from, to)]);
+    while let Some((folder, from, to)) = pending.pop() {
+        if from == to {
+            continue;
+        }
+        let (from, to) = (repository.find_tree(from)?, repository.find_tree(to)?);
+        let path_of = |name: &[u8]| BString::from([&folder, name].concat());
+        for old in &from {
+            match to.get_name_bytes(old.name_bytes()) {
+                Some(new) if (old.id(), old.filemode()) == (new.id(), new.filemode()) => {}
+                Some(new) if [&old, &new].iter().all(|entry| entry.filemode() as u32 == FOLDER) => {
+                    pending.push((path_of(&[old.name_bytes(), b"/"].concat()), old.id(), new.id()));
+                }
+                _ => _ = changed.insert(path_of(old.name_bytes())),
+            }
+        }
+        changed.extend(
+            to.iter()
+                .filter(|new| from.get_name_bytes(new.name_bytes()).is_none())
+                .map(|new| path_of(new.name_bytes())),
+        );
+    }
+    Ok(changed)
+}
+
+/// A diff that costs what the change does, whatever the size of the trees.
+pub(crate) fn diff<'a>(repository: &'a Repository, from: &Tree, to: &Tree) -> Result<Diff<'a>> {
+    let (changed, mut options) = (changed_paths(repository, from.id(), to.id())?, DiffOptions::new());
+    if changed.is_empty() {
+        return Ok(repository.diff_tree_to_tree(None, None, None)?);
+    }
+    for path in changed {
+        options.pathspec(Vec::from(path))?;
+    }
+    Ok(repository.diff_tree_to_tree(Some(from), Some(to), Some(options.disable_pathspec_match(true)))?)
 }

@@ -9,6 +9,7 @@ mod patterns;
 mod places;
 mod rule;
 
+use std::hash::{Hash, Hasher};
 use std::path::{Path, PathBuf};
 
 use places::{Guarded, OPENCODES_CONFIG, PROGRAMS_ON_PATH};
@@ -228,18 +229,21 @@ impl<'a> Policy<'a> {
         let fixed = guarded.map(|(path, _)| path).chain(when_bound).chain(places.pattern_paths());
         let in_session = known_folders::OPENCODE_CONFIG[..3].iter().map(|name| self.directory.join(name));
         let fixed = fixed.chain(self.lent.iter().map(|(folder, _)| folder));
-        fixed
-            .chain(&self.own)
-            .chain(&self.open)
-            .chain(&self.programs)
-            .cloned()
-            .chain(in_session)
-            .chain(self.hidden_at_the_top())
+        fixed.chain(&self.own).chain(&self.open).chain(&self.programs).cloned().chain(in_session)
+    }
+
+    /// Equal for two policies of one `Setup` whose `boundaries` and zones are.
+    pub fn key(&self) -> u64 {
+        let mut hasher = xxhash_rust::xxh3::Xxh3::new();
+        let lists = [std::slice::from_ref(&self.directory), &self.own, &self.open, &self.programs];
+        lists.iter().for_each(|list| list.iter().map(|path| path.as_os_str()).collect::<Vec<_>>().hash(&mut hasher));
+        self.lent.iter().for_each(|(path, zone)| (path.as_os_str(), zone.is_writable()).hash(&mut hasher));
+        hasher.finish()
     }
 
     /// What a glob such as `**/.env` hides at the top of the worktree. Only ignored files: git would
     /// take a hidden one that it tracks, or could add, for damaged.
-    fn hidden_at_the_top(&self) -> Vec<PathBuf> {
+    pub fn hidden_at_the_top(&self) -> Vec<PathBuf> {
         let (Some(worktree), Some(root), true) = (self.worktree, self.own.first(), self.places.denied.has_globs())
         else {
             return Vec::new();

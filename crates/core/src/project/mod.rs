@@ -15,7 +15,7 @@ pub(crate) use relocate::finish_interrupted_moves;
 
 use crate::config::{BaseBranch, Commands, Config};
 use crate::setup::Setup;
-use crate::system::files;
+use crate::system::{files, parallel};
 use crate::work::overview;
 use crate::{Error, Result, session, text};
 
@@ -92,7 +92,7 @@ pub(crate) fn find<'a>(setup: &'a Setup, id: &str) -> Result<&'a Project> {
 }
 
 /// A project as an agent sees it: never with the main copy's path.
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct ProjectSummary {
     pub id: String,
     pub name: String,
@@ -109,7 +109,12 @@ pub fn list_projects() -> Result<Vec<ProjectSummary>> {
         let worktrees = overview::unfinished(&setup, &project.id, &|worktree| session::may_see(&setup, worktree));
         ProjectSummary { worktrees, ..project }
     };
-    Ok(summaries(&setup).map(with_worktrees).collect())
+    parallel::map(
+        &summaries(&setup).collect::<Vec<_>>(),
+        2,
+        || Ok(()),
+        |(), project| Ok(with_worktrees(project.clone())),
+    )
 }
 
 pub(crate) fn summaries(setup: &Setup) -> impl Iterator<Item = ProjectSummary> {

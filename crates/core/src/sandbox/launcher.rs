@@ -37,7 +37,18 @@ pub(crate) fn install(setup: &Setup, directory: &Path, configured: Option<&Path>
     let key = xxh3_64(&identity.map(|path| paths::to_bytes(path).into_owned()).join(&0));
     let link = setup.state("shell").join(format!("{key:016x}")).join(paths::name_of(&shell));
     LINKS.lock().insert(link.clone(), shell);
-    refresh(setup, directory, &link).map(|()| link)
+    // Every turn's start does it again, off the host's thread.
+    if !link.exists() || !link.with_file_name(DEFAULT_PLAN).exists() || is_older_than_config(setup, &link) {
+        refresh(setup, directory, &link)?;
+    }
+    Ok(link)
+}
+
+fn is_older_than_config(setup: &Setup, link: &Path) -> bool {
+    let plan = files::age(&link.with_file_name(DEFAULT_PLAN));
+    [&setup.config_file, &crate::project::registry::file(&setup.config)]
+        .iter()
+        .any(|file| files::age(file).is_some_and(|age| Some(age) <= plan))
 }
 
 /// As opencode chooses: its `shell` setting or else `$SHELL`, unless that is fish or nu.
@@ -63,6 +74,7 @@ pub(crate) fn refresh(setup: &Setup, directory: &Path, link: &Path) -> Result<()
         _ => Plan { backend: None, program, elsewhere: Access::Write, rules: Vec::new() },
     };
     files::write_if_changed(&link.with_file_name(DEFAULT_PLAN), plan.encode())?;
+    files::touch(&link.with_file_name(DEFAULT_PLAN));
     match os::symlink(&install::launcher(), link) {
         Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => Ok(()),
         other => other.at(link),

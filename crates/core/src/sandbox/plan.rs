@@ -17,6 +17,8 @@ use crate::worktree::hooks::Environment;
 /// What a shared git directory keeps from the agent, where the back end can protect a part of a writable folder.
 const MAIN_COPYS_OWN: &[&str] = &["HEAD", "index", "logs/HEAD", "config.worktree", "hooks", "worktrees", "modules"];
 
+const REMEMBERED_POLICIES: usize = 16;
+
 pub(crate) fn access(zone: Zone) -> Access {
     match zone {
         Zone::Own | Zone::Open => Access::Write,
@@ -27,8 +29,8 @@ pub(crate) fn access(zone: Zone) -> Access {
 
 /// The plan's `program` is left for the caller to fill in.
 pub(super) fn from_policy(policy: &Policy, backend: Backend) -> Plan {
-    let mut rules: BTreeMap<_, _> =
-        policy.boundaries().map(|path| (path.clone(), access(policy.zone(&path)))).collect();
+    let mut rules = lasting_rules(policy);
+    rules.extend(policy.hidden_at_the_top().into_iter().map(|path| (path, Access::Hidden)));
     if let Some(worktree) = policy.worktree {
         // git has to reach its objects even where `deny_paths` covers the folder above them.
         rules.entry(paths::resolve(&worktree.store())).or_insert(Access::Read);
@@ -44,6 +46,20 @@ pub(super) fn from_policy(policy: &Policy, backend: Backend) -> Plan {
     let elsewhere = if policy.is_bound() { Access::Read } else { Access::Write };
     let rules = rules.into_iter().map(|(path, access)| Rule { path, access }).collect();
     Plan { backend: Some(backend), program: PathBuf::new(), elsewhere, rules }
+}
+
+/// Worked out once for each load of the config, not for every command: there may be a thousand.
+fn lasting_rules(policy: &Policy) -> BTreeMap<PathBuf, Access> {
+    type Known = (std::time::Instant, u64, BTreeMap<PathBuf, Access>);
+    static KNOWN: Mutex<Vec<Known>> = Mutex::new(Vec::new());
+    let (mut known, loaded, key) = (KNOWN.lock(), policy.setup.loaded, policy.key());
+    if let Some((.., rules)) = known.iter().find(|known| (known.0, known.1) == (loaded, key)) {
+        return rules.clone();
+    }
+    let rules: BTreeMap<_, _> = policy.boundaries().map(|path| (path.clone(), access(policy.zone(&path)))).collect();
+    known.truncate(REMEMBERED_POLICIES);
+    known.insert(0, (loaded, key, rules.clone()));
+    rules
 }
 
 /// git makes `packed-refs.lock` and `config.lock` directly in the main copy's `.git`, so that folder has to be writable.

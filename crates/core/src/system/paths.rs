@@ -30,6 +30,9 @@ pub(crate) fn normalize(path: &Path) -> PathBuf {
 
 /// Where the kernel would end up, following every link, dangling ones too. The path need not exist.
 pub(crate) fn resolve(path: &Path) -> PathBuf {
+    if has_no_links(path) {
+        return normalize(path);
+    }
     let (mut real, mut rest, mut links) = (PathBuf::new(), Cow::Borrowed(path), 0);
     'restart: loop {
         let mut components = rest.components();
@@ -51,6 +54,21 @@ pub(crate) fn resolve(path: &Path) -> PathBuf {
         }
         return if cfg!(target_os = "linux") { real } else { in_stored_case(real) };
     }
+}
+
+/// Asks the kernel once, in place of a call for each component.
+#[cfg(target_os = "linux")]
+fn has_no_links(path: &Path) -> bool {
+    use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+
+    let opened = || openat2(CWD, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_SYMLINKS);
+    // After a missing folder, `..` could lead back to a link.
+    !path.as_os_str().as_encoded_bytes().contains_str("..") && matches!(opened(), Ok(_) | Err(rustix::io::Errno::NOENT))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn has_no_links(_: &Path) -> bool {
+    false
 }
 
 /// Resolves many paths that share folders, looking at each folder once.

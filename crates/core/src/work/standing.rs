@@ -80,7 +80,7 @@ impl<'a> Standing<'a> {
     }
 
     pub fn diff(&self, from: &Tree, to: &Tree) -> Result<Diff<'_>> {
-        let mut diff = self.own.diff_tree_to_tree(Some(from), Some(to), None)?;
+        let mut diff = tree::diff(&self.own, from, to)?;
         // A partial clone may lack the blobs to compare.
         _ = diff.find_similar(Some(DiffFindOptions::new().renames(true)));
         Ok(diff)
@@ -146,13 +146,19 @@ fn differences(
     format: git2::ObjectFormat,
 ) -> Option<Vec<(BString, Option<Version>)>> {
     let (mut missing, mut differing, mut matched) = (Vec::new(), Vec::new(), 0);
+    let mut folder: Option<(&BString, &std::sync::Arc<snapshot::Folder>)> = None;
     for entry in index.iter() {
         let flags = IndexEntryExtendedFlag::from_bits_retain(entry.flags_extended);
         let is_assumed_unchanged = entry.flags & 0x8000 != 0;
         if entry.mode == tree::GITLINK || flags.is_intent_to_add() || flags.is_skip_worktree() || is_assumed_unchanged {
             return None;
         }
-        let found = snapshot.file(&entry.path).map(|file| file.version);
+        // The index keeps a folder's files mostly together.
+        let (parent, name) = snapshot::split(&entry.path);
+        if folder.is_none_or(|(known, _)| known != parent) {
+            folder = snapshot.folders.get_key_value(parent);
+        }
+        let found = folder.and_then(|(_, folder)| Some(folder.files[folder.position(name)?].version));
         matched += usize::from(found.is_some());
         match found {
             Some(version) if version.blob(format) == Some(entry.id) && version.git_mode() == entry.mode => {}

@@ -1,8 +1,10 @@
 //! `status` and `diff`.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::path::Path;
 
+use bstr::{BString, ByteSlice};
 use git2::{Delta, Diff, Patch, Tree};
 use serde::Serialize;
 
@@ -63,7 +65,9 @@ pub(super) fn status(standing: &Standing, is_visible: &dyn Fn(&Worktree) -> bool
     let (work, (ahead, behind)) = (work(standing)?, standing.ahead_and_behind()?);
     let files = changed_files(standing, &standing.diff(&standing.tree_of(standing.fork)?, &work)?, &work)?;
     let is_merged = standing.is_merged() && worktree.has_committed(own);
-    let conflicts = match base.filter(|_| behind > 0 && !files.is_empty() && !is_merged) {
+    let conflicts = match base
+        .filter(|base| behind > 0 && !is_merged && may_conflict(standing, &work, *base).unwrap_or(true))
+    {
         Some(base) => merging::with_files(own, *head, &work, base).and_then(|index| merging::conflicts(&index)).ok(),
         None => Some(Vec::new()),
     };
@@ -88,6 +92,19 @@ pub(super) fn status(standing: &Standing, is_visible: &dyn Fn(&Worktree) -> bool
         files: status.files.iter().map(|file| file.path.clone()).collect(),
         status: Some(status),
     })
+}
+
+/// Spares the trial merge, which reads whole trees, where the two sides have changed different places.
+fn may_conflict(standing: &Standing, work: &Tree, base: git2::Oid) -> Result<bool> {
+    let fork = standing.tree_of(standing.fork)?.id();
+    let theirs = tree::changed_paths(&standing.own, fork, standing.tree_of(Some(base))?.id())?;
+    let ours = tree::changed_paths(&standing.own, fork, work.id())?;
+    let reaches = |inner: &BTreeSet<BString>, outer: &BTreeSet<BString>| {
+        inner
+            .iter()
+            .any(|path| path.find_iter("/").chain([path.len()]).any(|end| outer.contains(path[..end].as_bstr())))
+    };
+    Ok(reaches(&ours, &theirs) || reaches(&theirs, &ours))
 }
 
 impl Status {

@@ -132,8 +132,7 @@ impl Merges {
         let staged = merging::with_markers(own, if staged.has_conflicts() { committed } else { staged }, label)?;
         let files_after = merging::with_markers(own, files, label)?;
 
-        let diff =
-            own.diff_tree_to_tree(Some(&own.find_tree(files_before)?), Some(&own.find_tree(files_after)?), None)?;
+        let diff = tree::diff(own, &own.find_tree(files_before)?, &own.find_tree(files_after)?)?;
         let path_of =
             |delta: &git2::DiffDelta| paths::from_bytes(delta.new_file().path_bytes().unwrap_or_default()).into_owned();
         // git overwrites an ignored file without a word.
