@@ -7,16 +7,24 @@ import { root } from "./dependencies.mjs";
 import { platforms } from "./platforms.mjs";
 
 const OLDEST_GLIBC = "2.17";
+/** @type {Record<string, string>} */
+const FLAGS = {
+  // A library cannot hold its own musl. zig still links the executables statically.
+  musl: "-C target-feature=-crt-static",
+  // This spares users the Visual C++ runtime.
+  msvc: "-C target-feature=+crt-static",
+};
 
 const platform = platforms.find(({ target }) => target === process.argv[2]);
 if (!platform) {
   console.error(`Give one of these targets: ${platforms.map(({ target }) => target).join(", ")}`);
   process.exit(2);
 }
-const { target, os, library, addon, programs, folder } = platform;
+const { target, os, addon, programs, folder } = platform;
 
-/** Returns the folder with the results. @param {string} target @param {string[]} packages @param {string} flags for rustc */
-function build(target, packages, flags) {
+/** Returns the folder with the results. @param {string} target @param {string[]} packages */
+function build(target, packages) {
+  const flags = FLAGS[target.split("-")[3]] ?? "";
   const command = os === process.platform && os !== "linux" ? "build" : "zigbuild";
   const versioned = target.endsWith("-gnu") ? `${target}.${OLDEST_GLIBC}` : target;
   const env = { ...process.env, RUSTFLAGS: `${process.env.RUSTFLAGS ?? ""} ${flags}`.trim() };
@@ -31,12 +39,10 @@ function place(from, name) {
   fs.copyFileSync(from, path.join(folder, name));
 }
 
-// A library cannot hold its own musl. On Windows, a static runtime spares users the Visual C++ one.
-const runtime = { musl: "-C target-feature=-crt-static", msvc: "-C target-feature=+crt-static" }[library] ?? "";
-const built = build(target, ["relay-addon", "relay-cli"], runtime);
+const built = build(target, ["relay-addon", "relay-cli"]);
 place(path.join(built, { darwin: "librelay_addon.dylib", win32: "relay_addon.dll" }[os] ?? "librelay_addon.so"), addon);
 
 const [command, launcher] = programs;
 place(path.join(built, path.basename(command)), command);
 // Static, as in a checkout's build. zig can do that only with musl.
-if (launcher) place(path.join(build(target.replace(/-gnu$/, "-musl"), ["relay-shell"], ""), path.basename(launcher)), launcher);
+if (launcher) place(path.join(build(target.replace(/-gnu$/, "-musl"), ["relay-shell"]), path.basename(launcher)), launcher);
