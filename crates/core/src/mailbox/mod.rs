@@ -64,6 +64,12 @@ impl Circle {
     }
 }
 
+/// How many panes show an opencode, and what could not be searched.
+pub(crate) fn survey_terminals() -> Result<(usize, Vec<String>)> {
+    let (panes, failures) = terminals::survey(&Mailbox::open()?);
+    Ok((panes.len(), failures))
+}
+
 pub(crate) fn is_enabled(setup: &Setup) -> bool {
     setup.config.general.enabled && setup.config.messages.enabled
 }

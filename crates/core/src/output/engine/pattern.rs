@@ -7,6 +7,7 @@ use bstr::ByteSlice;
 use serde::Deserialize;
 
 #[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(try_from = "String")]
 pub(crate) struct Pattern(Vec<Part>);
 

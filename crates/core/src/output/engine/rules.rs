@@ -8,6 +8,7 @@ use serde::Deserialize;
 use super::Pattern;
 
 #[derive(Debug, Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Rule {
     /// A built-in rule gives way to the user's rule of the same name.
