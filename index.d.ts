@@ -319,6 +319,7 @@ export interface Prompt {
   /** The host's agent, such as `build`. */
   mode?: string
 }
+
 /** For the host's start: lets the dialogs, which run apart from it, show its settings. */
 export declare function recordHypaOptions(host: HypaOptions): void
 

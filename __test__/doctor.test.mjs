@@ -82,3 +82,17 @@ test("a launcher that confines nothing, or is missing, is a problem", async (t) 
   fs.rmSync(`${copy}/bin/opencode-relay-shell`);
   t.regex(await report(), /problem +sandbox +.*launcher is missing.*\n +-> Reinstall/);
 });
+
+test("Hypa and the multiplexers are tried, and only ever warned of", async (t) => {
+  const home = await makeHome(t, { config: { output: { engine: "hypa" } } });
+  put(home.bin, { tmux: "#!/bin/sh\necho no server running >&2; exit 1\n" });
+  const env = { OPENCODE_HYPA_BIN: `${home.bin}/hypa`, TMUX: `${home.tmp}/socket,1,0`, TMUX_PANE: "%0" };
+  const failing = await doctor(home, { env });
+  t.regex(failing.about("hypa"), /^warning: .*hypa was not found.* -> Install Hypa/);
+  t.regex(failing.about("terminals"), /^warning: The panes of tmux were not searched: .*no server running/);
+
+  put(home.bin, { hypa: "#!/bin/sh\necho 1.2.0\n", tmux: "#!/bin/sh\n" });
+  const working = await doctor(home, { env });
+  t.regex(working.about("hypa"), /^ok: 1.2.0 at /);
+  t.regex(working.about("terminals"), /^ok: no pane/);
+});

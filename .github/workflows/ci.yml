@@ -17,6 +17,10 @@ jobs:
       - uses: actions/checkout@v5
       - uses: actions/setup-node@v5
         with:
+          node-version: 18
+      - run: echo "RELAY_TEST_OLD_NODE=$(command -v node)" >> "$GITHUB_ENV"
+      - uses: actions/setup-node@v5
+        with:
           node-version: 22
       - uses: oven-sh/setup-bun@v2
       - name: Allow user namespaces, so that both back ends are tested

@@ -67,18 +67,18 @@ fn version_in(said: &str) -> Option<(&str, u32)> {
     })
 }
 
+pub(super) fn start_folder(setup: &Setup) -> PathBuf {
+    std::env::current_dir().ok().filter(|here| setup.serves(here)).unwrap_or_else(|| setup.config.general.home.clone())
+}
+
 fn start(setup: &Setup, opencode: &Path, major: u32) -> Result<(Option<Receipt>, Output)> {
     let scratch = tempfile::tempdir().at(&std::env::temp_dir())?;
     let file = scratch.path().join("receipt.json");
     // Each waits for the plugins, which `plugin list` does not. The background service of opencode 2 would not get the variable.
     let arguments: &[&str] =
         if major == 1 { &["debug", "config"] } else { &["api", "--standalone", "GET", "/api/integration"] };
-    let folder = std::env::current_dir()
-        .ok()
-        .filter(|here| setup.serves(here))
-        .unwrap_or_else(|| setup.config.general.home.clone());
     let program = Program::new(which::which(opencode).unwrap_or_else(|_| opencode.into())).args(arguments);
-    let output = program.in_folder(&folder).env(RECEIPT_VARIABLE, &file).detached(TIME_TO_START).run()?;
+    let output = program.in_folder(&start_folder(setup)).env(RECEIPT_VARIABLE, &file).detached(TIME_TO_START).run()?;
     Ok((files::read_json(&file)?, output))
 }
 

@@ -1,6 +1,7 @@
 //! `doctor`: tries what the plugin depends on, and says what to do about each thing that is off.
 
 mod host;
+mod outside_tools;
 mod projects;
 mod sandbox;
 mod storage;
@@ -79,15 +80,19 @@ pub fn examine(opencode: &std::path::Path, progress: Progress) -> Result<Diagnos
     run("installation", &installation);
     run("config", &|check| config(check, &loaded));
     run("git", &projects::git);
-    // The other checks would be about folders that the user did not choose.
-    if let Ok(setup) = &loaded {
-        run("projects", &|check| projects::all(check, setup));
-        run("sandbox", &|check| sandbox::check(check, setup));
-        run("state", &|check| storage::state(check, setup));
-        run("disk", &|check| storage::disk(check, setup));
+    match &loaded {
+        Ok(setup) => {
+            run("projects", &|check| projects::all(check, setup));
+            run("sandbox", &|check| sandbox::check(check, setup));
+            run("state", &|check| storage::state(check, setup));
+            run("disk", &|check| storage::disk(check, setup));
+            run("opencode", &|check| host::check(check, setup, opencode));
+            run("hypa", &|check| outside_tools::hypa(check, setup));
+            run("terminals", &|check| outside_tools::terminals(check, setup));
+        }
+        // The other checks would be about folders that the user did not choose.
+        Err(_) => run("opencode", &|check| host::check(check, &Setup::defaults()?, opencode)),
     }
-    let setup = loaded.or_else(|_| Setup::defaults())?;
-    run("opencode", &|check| host::check(check, &setup, opencode));
     Ok(Diagnosis { ok: findings.iter().all(|finding| finding.level != Level::Problem), findings })
 }
 

@@ -92,7 +92,7 @@ impl SettingsFile {
         LISTS.into_iter().flat_map(entries).collect()
     }
 
-    /// At the end, so that no other plugin replaces the shell afterwards.
+    /// At the end, so that no listed plugin replaces the shell afterwards.
     pub fn add_plugin(&self, spec: &str, options: Option<Value>) {
         let list = self.node("plugin").and_then(|node| node.as_array());
         let entry = options.map_or_else(|| spec.into(), |options| Value::Array(vec![spec.into(), options]));

@@ -1,0 +1,57 @@
+//! Hypa and the terminal multiplexers. The plugin works without them, so nothing here is a problem.
+
+use std::time::Duration;
+
+use super::{Check, host};
+use crate::hypa::{Binary, Settings};
+use crate::output::EngineChoice;
+use crate::setup::Setup;
+use crate::{Result, mailbox, text};
+
+const TIME_TO_ANSWER: Duration = Duration::from_secs(10);
+
+/// Comes after opencode's start, which records the plugin's options.
+pub(super) fn hypa(check: &mut Check, setup: &Setup) -> Result<()> {
+    let directory = host::start_folder(setup);
+    let settings = Settings::recorded(setup, &directory);
+    for complaint in &settings.complaints {
+        check.warning(complaint, "Correct that option or variable");
+    }
+    let engine = settings.engine(setup);
+    if engine != EngineChoice::Hypa {
+        check.ok(format!("not in use; the output engine is {}", engine.name()));
+        return Ok(());
+    }
+    let binary = Binary::find(setup, &directory, &settings.binary.value);
+    match binary.version(setup, TIME_TO_ANSWER) {
+        Some(version) => check.ok(format!("{version} at {}", binary.path.display())),
+        None => {
+            let fault = if binary.exists() { "does not run" } else { "was not found" };
+            check.warning(
+                format!("{} {fault}, so commands run as they are", binary.path.display()),
+                "Install Hypa, name it in OPENCODE_HYPA_BIN, or set output.engine to \"builtin\"",
+            );
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn terminals(check: &mut Check, setup: &Setup) -> Result<()> {
+    if !mailbox::is_enabled(setup) {
+        check.ok("not in use; messages are off");
+        return Ok(());
+    }
+    let (panes, failures) = mailbox::survey_terminals()?;
+    for failure in &failures {
+        check.warning(
+            failure,
+            "Run this in a live tmux or cmux with its program on PATH, or set messages.terminals to \"off\"",
+        );
+    }
+    match panes {
+        _ if !failures.is_empty() => {}
+        0 => check.ok("no pane of tmux or cmux within reach shows opencode; agents with the plugin need none"),
+        _ => check.ok(format!("opencode shows in {} of tmux or cmux", text::count(panes, "pane"))),
+    }
+    Ok(())
+}
