@@ -7,7 +7,7 @@ use bstr::ByteSlice;
 use serde::Deserialize;
 
 #[derive(Clone, Debug, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(with = "String"))]
 #[serde(try_from = "String")]
 pub(crate) struct Pattern(Vec<Part>);
 
