@@ -59,14 +59,14 @@ export interface AgentCommCall {
   /** The host's shell. Commands count as sandboxed only if it is the one from `configureHost`. */
   shell?: string
   action: 'identify' | 'list' | 'send' | 'read'
-  /** r" For `send` and `read`: `agent:<name>`, `ws:N/surf:M` or `tmux:%N`. */
+  /** For `send` and `read`: `agent:<name>`, `ws:N/surf:M` or `tmux:%N`. */
   surface?: string
   message?: string
-  /** r" For `read`. The default is 50. */
+  /** For `read`. The default is 50. */
   lines?: number
-  /** r" For `identify`: the name to take. */
+  /** For `identify`: the name to take. */
   name?: string
-  /** r" For `send`: seconds to wait for the answer. The call blocks meanwhile. */
+  /** For `send`: seconds to wait for the answer. The call blocks meanwhile. */
   wait?: number
 }
 
@@ -424,7 +424,7 @@ export interface ShellResult {
   output: string
   outputPath?: string
   title?: string
-  /** r" If Hypa's command ran in place of the model's. */
+  /** If Hypa's command ran in place of the model's. */
   rewrite?: RewriteRecord
 }
 

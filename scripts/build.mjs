@@ -49,8 +49,9 @@ fs.rmSync(stamp, { force: true });
 installDependencies();
 const profile = process.argv.includes("--debug") ? [] : ["--release"];
 run(process.execPath, [path.join(root, "node_modules/@napi-rs/cli/dist/cli.js"), "build", "--platform", "--no-const-enum", ...profile]);
-run("cargo", ["build", "-p", "relay-cli", ...profile]);
-install("opencode-relay", profile.length ? "release" : "debug");
+// That has built the whole workspace, in a folder named after the target.
+const target = process.env.CARGO_BUILD_TARGET ?? /^host: (\S+)/m.exec(execFileSync("rustc", ["-vV"], { encoding: "utf8" }))?.[1];
+install("opencode-relay", `${target}/${profile.length ? "release" : "debug"}`);
 
 // The launcher starts before every command. Linked statically it starts faster, and ignores LD_PRELOAD.
 const linking = process.platform === "linux" ? ["--", "-C", "target-feature=+crt-static"] : [];

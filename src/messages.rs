@@ -12,14 +12,14 @@ use crate::session::{Session, session_call};
 session_call!(AgentCommCall {
     #[napi(ts_type = "'identify' | 'list' | 'send' | 'read'")]
     pub action: String,
-    /// For `send` and `read`: `agent:<name>`, `ws:N/surf:M` or `tmux:%N`.
+    #[doc = "For `send` and `read`: `agent:<name>`, `ws:N/surf:M` or `tmux:%N`."]
     pub surface: Option<String>,
     pub message: Option<String>,
-    /// For `read`. The default is 50.
+    #[doc = "For `read`. The default is 50."]
     pub lines: Option<f64>,
-    /// For `identify`: the name to take.
+    #[doc = "For `identify`: the name to take."]
     pub name: Option<String>,
-    /// For `send`: seconds to wait for the answer. The call blocks meanwhile.
+    #[doc = "For `send`: seconds to wait for the answer. The call blocks meanwhile."]
     pub wait: Option<f64>,
 });
 

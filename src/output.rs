@@ -104,7 +104,7 @@ session_call!(ShellResult {
     pub output: String,
     pub output_path: Option<String>,
     pub title: Option<String>,
-    /// If Hypa's command ran in place of the model's.
+    #[doc = "If Hypa's command ran in place of the model's."]
     pub rewrite: Option<RewriteRecord>,
 });
 
