@@ -21,7 +21,7 @@ test("require() gives synchronous functions that need no host", async (t) => {
     }));`;
   const got = JSON.parse(await home.sh(`node -e '${script}' 2>&1`, home.dir));
   const workdir = `${home.worktrees}/app/ses1`;
-  t.deepEqual(got.projects, [{ id: "app", name: "app" }]);
+  t.deepEqual(got.projects, [{ id: "app", name: "app", worktrees: [] }]);
   t.like(got.switched, { workdir, projectId: "app", projectName: "app", branch: "opencode/ses1" });
   t.deepEqual(got.mended, { decision: "allow", changes: { filePath: `${workdir}/README.md` } });
   t.is(got.refused.decision, "deny");

@@ -69,6 +69,9 @@ test("watch keeps a baseline, and counts neither failed calls nor the agent's ow
 
   t.like(await watch(["repl"], "one\n\ntwo\nexit\nnever\n"), { status: 0 });
   t.is(fs.readdirSync(`${cwd}/.action_guard/traces`).length, 4);
+  put(cwd, { "opencode_target.md": "user again\n" });
+  script([[call("bash", "completed", { input: { command: "./fix.py" } })]], "echo script > opencode_target.md");
+  t.regex((await watch(["run", "- by script"])).stdout, /ACTION GUARD ERROR.*`bash`/);
   await watch(["reset-session"]);
   await watch(["scan"]);
   t.like(JSON.parse((await watch(["status", "--json"])).stdout), { session_id: null, watched: 2, differences: [] });

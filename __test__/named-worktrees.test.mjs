@@ -72,6 +72,7 @@ test("a chat sees and takes only its own work, unless that is shared", async (t)
   for (const tool of ["list_project", "cleanup_worktrees"]) t.notRegex(await other.must(tool), /login/);
   t.regex((await other.call("switch_project", { project_id: "app", worktree: "login" })).output, /is taken/);
   t.regex((await other.call("worktree", { action: "diff", name: "login" })).output, /no worktree is named/);
+  t.is((await other.call("read", { filePath: `${old.workdir}/draft.txt` })).status, "refused");
   t.regex(await (await home.session()).must("list_project"), /login/);
 
   home.configure({ worktree: { share_between_chats: true } });
@@ -116,4 +117,13 @@ test("a subagent gets the reading actions only", async (t) => {
   for (const action of ["status", "diff", "checkpoints"]) await child.must("worktree", { action });
   for (const action of ["update", "undo", "redo", "merge", "discard"]) t.regex((await child.call("worktree", { action })).output, /subagent cannot/);
   t.regex((await parent.call("worktree", { action: "revert" })).output, /one of status, diff/);
+});
+
+test("a turn does not write into HOME after a second process has left the project", async (t) => {
+  const home = await makeHome(t);
+  const session = await home.bound();
+  await (await home.start()).api("leaveProject", { sessionId: session.id });
+  t.regex((await session.call("write", { filePath: "new.txt", content: "x" })).output, /Another message has meanwhile moved/);
+  await session.switch();
+  await session.must("write", { filePath: "new.txt", content: "x" });
 });

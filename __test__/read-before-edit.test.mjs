@@ -18,7 +18,7 @@ test("a change that keeps size and time is refused with a diff, in a new process
 
   t.is((await session.say()).notes, "[opencode-relay] Since your last turn the user has changed: f.txt. Read a file before you edit it.");
   t.is((await session.say()).notes, "");
-  t.regex((await edit(session, "f.txt")).output, /Read the file \(at least lines 30 to 30\)[^]*-line 30\.\n\+user 30\./);
+  t.regex((await edit(session, "f.txt")).output, /Read the file \(at least line 30\)[^]*-line 30\.\n\+user 30\./);
   t.is(await status(session.call("write", { filePath: "f.txt", content: "" })), "refused");
   for (const header of ["Update File", "Delete File", "Add File"]) t.is(await status(session.call("apply_patch", patch(header, "f.txt"))), "refused");
   await session.must("read", { filePath: "f.txt" });
@@ -134,4 +134,23 @@ test("warn lets the edit through, and off and instruct_required_reads keep quiet
   t.is(notes, "");
   t.regex(warned, /^Edit applied successfully.\n\[opencode-relay\] Warning[^]*\+user/);
   t.deepEqual(await afterUsersChange({ read_before_edit: "off" }), ["", "Edit applied successfully."]);
+});
+
+test("neither a discard and return nor a killed command makes the agent's work the user's", async (t) => {
+  const session = await (await makeHome(t, { files })).bound();
+  await session.must("read", { filePath: "f.txt" });
+  await session.must("worktree", { action: "discard" });
+  await session.switch({ worktree: session.name });
+  await t.throwsAsync(session.bash(`echo more >> f.txt; kill -9 ${session.host.child.pid}`));
+  await session.resume();
+  t.is((await session.say()).notes, "");
+  t.is(await status(edit(session, "f.txt")), "ran");
+});
+
+test("a file that changed during a long command is edited freely, but not overwritten unread", async (t) => {
+  const session = await (await makeHome(t, { files })).bound();
+  await session.must("read", { filePath: "f.txt" });
+  await session.run("echo saved >> f.txt; sleep 1");
+  t.is(await status(session.call("write", { filePath: "f.txt", content: "x" })), "refused");
+  t.is(await status(edit(session, "f.txt")), "ran");
 });

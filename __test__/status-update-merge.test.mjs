@@ -163,3 +163,35 @@ test("merge runs none of the agent's hooks, and leaves the user's other branch c
   await act(session, "merge");
   t.is(await home.sh("git branch --show-current; git show main:x; git status --porcelain"), "side\nx");
 });
+
+for (const [ours, theirs] of [["x.log/db", "x.log"], ["x.log", "x.log/new"]]) {
+  test(`update does not replace the ignored ${ours} with ${theirs}`, async (t) => {
+    const home = await makeHome(t, { files });
+    const session = await home.bound();
+    put(session.workdir, { [ours]: "precious\n" });
+    await home.upstream({ ".gitignore": "", [theirs]: "theirs\n" });
+    t.regex((await session.call("worktree", { action: "update" })).output, /exist here, ignored/);
+    t.is(read(`${session.workdir}/${ours}`), "precious\n");
+  });
+}
+
+test("leaving conflicts keeps other staged work and modes, and names a conflict that has no markers", async (t) => {
+  const home = await makeHome(t, { files: { ...files, "d.bin": "\0" } });
+  const session = await home.bound();
+  await session.run("sed -i s/1/mine/ a.txt b.txt; git add a.txt b.txt; git show HEAD:b.txt > b.txt; printf '\\0m' > d.bin; chmod 600 c.txt");
+  await home.upstream({ "a.txt": LINES.replace("1", "theirs"), "c.txt": "theirs\n", "d.bin": "\0t" });
+  t.regex(await act(session, "update", { leave_conflicts: true }), /no markers.*: d.bin/);
+  t.is(await session.run("git show :b.txt | head -1; stat -c %a c.txt"), "mine\n600");
+});
+
+test("merge takes neither one of the user's branches nor work with a dirty submodule", async (t) => {
+  const home = await makeHome(t, { files, config: { worktree: { allow_merge: true } } });
+  await home.sh(`git submodule -q add ${await home.repo(`${home.tmp}/library`)} lib; git commit -qm lib; git push -q
+    git switch -qc draft; git commit -q --allow-empty -m draft; git switch -q main`);
+  const session = await home.bound();
+  await session.run("git commit -q --allow-empty -m mine; git checkout -q draft");
+  t.regex(await act(session, "merge"), /not on this worktree's branch/);
+  await session.run("git checkout -q -; echo x >> lib/README.md");
+  t.regex(await act(session, "status"), /M lib \(uncommitted\)/);
+  t.regex(await act(session, "merge"), /not committed: lib/);
+});

@@ -37,7 +37,7 @@ test("undo steps back turn by turn, or to a checkpoint, and says that commits re
     await session.say("a turn that only reads");
     await session.run("cat n; git status");
   }
-  t.regex(await act(session, "undo"), /"turn 3"[^]*commits made then remain/);
+  t.regex(await act(session, "undo"), /"turn 3"[^]*commits made then or since remain/);
   await act(session, "undo");
   t.is(text(), "1\n");
   for (const wanted of ["2\n", "3\n"]) t.is(await act(session, "redo").then(text), wanted);
@@ -141,7 +141,8 @@ test("undo then redo restores any tree exactly", async (t) => {
   for (let round = 0; round < 40; round++) {
     await session.say();
     const before = tree(session.workdir);
-    await session.run("touch -c nothing");
+    // With a job in the background, whatever changes is the turn's.
+    await session.run("touch -c nothing &");
     for (let step = 0; step < 40; step++) {
       try {
         pick(changes)(anyPath());
@@ -157,4 +158,23 @@ test("undo then redo restores any tree exactly", async (t) => {
     await act(session, "redo");
     t.deepEqual(tree(session.workdir), after, `redo in round ${round}`);
   }
+});
+
+test("what the user saves between two calls is not the turn's", async (t) => {
+  const session = await (await makeHome(t, { files })).bound();
+  await session.say();
+  for (const filePath of ["a.txt", "dir/b.txt"]) await session.must("edit", { filePath, oldString: "1", newString: "agent" });
+  put(session.workdir, { "mine.txt": "mine\n", "dir/b.txt": "agent, then the user\n" });
+  t.regex((await session.say()).notes, /changed: dir\/b.txt, mine.txt/);
+  t.regex(await act(session, "undo"), /: a.txt\.\nConflict.*dir\/b.txt/);
+  t.deepEqual(["a.txt", "mine.txt", "dir/b.txt"].map((name) => read(`${session.workdir}/${name}`)), [LINES, "mine\n", "agent, then the user\n"]);
+});
+
+test("undo keeps an ignored file that the turn renamed, and covers a script named like a reading program", async (t) => {
+  const session = await (await makeHome(t, { files: { ...files, "scripts/test": "#!/bin/sh\nmv .env env.old; echo x > a.txt\n" } })).bound();
+  put(session.workdir, { ".env": "KEY=1\n" });
+  await session.say();
+  await session.run("scripts/test");
+  await act(session, "undo");
+  t.deepEqual([read(`${session.workdir}/env.old`), read(`${session.workdir}/a.txt`)], ["KEY=1\n", LINES]);
 });

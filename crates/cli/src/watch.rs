@@ -1,6 +1,6 @@
 //! `opencode-relay watch`.
 
-use std::io::{IsTerminal, Write};
+use std::io::{BufRead, IsTerminal, Write};
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
@@ -29,8 +29,8 @@ enum Command {
     Status,
     /// Run opencode with a prompt, and fail if it edits a changed watched file before reading it
     Run {
-        #[arg(required = true)]
-        prompt: Vec<String>,
+        #[arg(allow_hyphen_values = true)]
+        prompt: String,
     },
     /// The same, prompt after prompt, until `exit` or the end of input
     Repl,
@@ -56,7 +56,7 @@ pub fn run(Watch { config, command }: Watch, screen: &Screen) -> Result<bool> {
             audit.reset_session()?;
             screen.result(&json!({ "session_id": null }), |_| screen.line("The next run starts a new session."));
         }
-        Command::Run { prompt } => return run_prompt(&audit, &prompt.join(" "), screen),
+        Command::Run { prompt } => return run_prompt(&audit, &prompt, screen),
         Command::Repl => return repl(&audit, screen),
     }
     Ok(true)
@@ -91,18 +91,30 @@ fn run_prompt(audit: &Audit, prompt: &str, screen: &Screen) -> Result<bool> {
     })?;
     screen.result(&trace, |trace| {
         trace.failure.iter().for_each(|failure| screen.error(&format!("opencode failed: {failure}")));
+        for file in &trace.unverified {
+            screen.styled(&[
+                (YELLOW, "Warning"),
+                (PLAIN, &format!(": {file} was edited while a subagent ran, whose reads cannot be seen.")),
+            ]);
+        }
         screen.styled(&[(DIM, &format!("Trace: {}", file.display()))]);
     });
     Ok(trace.violations.is_empty() && trace.failure.is_none())
 }
 
 fn repl(audit: &Audit, screen: &Screen) -> Result<bool> {
-    let (mut all_passed, mut lines) = (true, std::io::stdin().lines());
+    let (mut all_passed, mut lines) = (true, std::io::stdin().lock().split(b'\n'));
     loop {
         if std::io::stdin().is_terminal() {
             _ = write!(std::io::stderr(), "> ");
         }
-        match lines.next().and_then(|line| line.ok()).as_deref().map(str::trim) {
+        match lines
+            .next()
+            .and_then(|line| line.ok())
+            .map(|line| String::from_utf8_lossy(&line).into_owned())
+            .as_deref()
+            .map(str::trim)
+        {
             None | Some("exit" | "quit") => return Ok(all_passed),
             Some("") => {}
             Some(prompt) => all_passed &= run_prompt(audit, prompt, screen)?,

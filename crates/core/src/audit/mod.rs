@@ -85,6 +85,10 @@ impl Audit {
         baseline.retain(|name, _| after.contains_key(name));
         for (name, hash) in after {
             let path = self.project.join(&name);
+            // No event names the files that a script or a subagent writes.
+            if follower.ran_commands && follower.is_unread(&path) && before.get(&name) != Some(&hash) {
+                follower.blame_a_command(&path, show);
+            }
             let is_agents = follower.edited.contains(&path) || follower.ran_commands;
             if !follower.is_unread(&path) && (before.get(&name) == Some(&hash) || is_agents) {
                 baseline.insert(name, hash);

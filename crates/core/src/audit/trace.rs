@@ -39,6 +39,8 @@ pub struct Trace {
     pub changed_files: Vec<String>,
     pub calls: Vec<TracedCall>,
     pub violations: Vec<Violation>,
+    /// Changed files that changed again while a subagent ran, whose reads cannot be seen.
+    pub unverified: Vec<String>,
     pub answer: String,
     /// Why opencode itself failed, if it did.
     pub failure: Option<String>,
@@ -73,6 +75,21 @@ impl<'a> Follower<'a> {
 
     pub fn is_unread(&self, path: &Path) -> bool {
         self.changed.get(path).is_some_and(|(view, _)| view.is_stale())
+    }
+
+    pub fn blame_a_command(&mut self, path: &Path, show: &mut dyn FnMut(Event)) {
+        self.changed.remove(path);
+        let (file, last) = (self.audit.name_of(path), |tool: &str| {
+            self.trace.calls.iter().rfind(|call| call.tool == tool).map(|call| call.step)
+        });
+        match (last("task"), last("bash")) {
+            (None, Some(step)) => {
+                let violation = Violation { file, step, tool: "bash".into() };
+                show(Event::Violation(&violation));
+                self.trace.violations.push(violation);
+            }
+            _ => self.trace.unverified.push(file),
+        }
     }
 
     pub fn follow(&mut self, line: &str, show: &mut dyn FnMut(Event)) {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::contents::Contents;
 use super::marker::Turn;
 use super::scan::Change;
-use super::snapshot::Snapshot;
+use super::snapshot::{Snapshot, Version};
 use crate::error::At;
 use crate::system::files;
 use crate::worktree::Worktree;
@@ -31,7 +31,8 @@ pub(crate) struct Checkpoint {
     pub first_files: Vec<String>,
     /// Files whose bytes, before or after, were too large to keep.
     pub not_kept: Vec<String>,
-    pub moved_head: bool,
+    /// HEAD at the turn's start.
+    pub head: Option<String>,
     /// For an undo: the checkpoints that it took back.
     pub undoes: Vec<u32>,
     pub is_undone: bool,
@@ -82,13 +83,7 @@ impl Journal {
         Ok(self.last_number)
     }
 
-    pub(super) fn add_turn(
-        &mut self,
-        worktree: &Worktree,
-        turn: Turn,
-        changes: &[Change],
-        contents: &Contents,
-    ) -> Result<()> {
+    pub(super) fn add_turn(&mut self, turn: Turn, changes: &[Change], contents: &Contents) -> Result<()> {
         // A kill between saving this and saving the snapshot makes the next scan find the same changes.
         if self.checkpoints.last().is_some_and(|last| {
             last.began == turn.began && self.changes(last.number).is_ok_and(|known| known == changes)
@@ -96,7 +91,7 @@ impl Journal {
             return Ok(());
         }
         let is_kept = |repositories: &[_], change: &Change| {
-            change.after.is_none_or(|after| contents.is_kept(repositories, after))
+            change.after.is_none_or(|after| after == Version::UNKNOWN || contents.is_kept(repositories, after))
         };
         let mut not_kept: Vec<_> = changes.iter().filter(|change| !is_kept(&[], change)).collect();
         if !not_kept.is_empty() {
@@ -112,7 +107,7 @@ impl Journal {
             file_count: named.clone().count(),
             first_files: named.take(NAMES_SHOWN).map(|change| change.path.to_string()).collect(),
             not_kept: not_kept.iter().take(NAMES_SHOWN).map(|change| change.path.to_string()).collect(),
-            moved_head: turn.head != worktree.head(),
+            head: turn.head,
             ..Checkpoint::default()
         };
         self.checkpoints.push(checkpoint);

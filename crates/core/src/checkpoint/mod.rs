@@ -1,7 +1,7 @@
 //! Checkpoints: what each turn changed in a worktree, kept so that it can be undone.
 //!
-//! One snapshot of the files is kept, and a scan gives the changes since. They are the turn's if a
-//! marker says that an agent has been at work, and the user's otherwise. Nothing here is a git object
+//! One snapshot of the files is kept, and a scan gives the changes since. They are the turn's if
+//! one of its calls was running at the time, and the user's otherwise. Nothing here is a git object
 //! or ref, so HEAD, the index and the stash are never touched, and no push can carry a checkpoint.
 
 pub(crate) mod contents;
@@ -24,8 +24,9 @@ use crate::setup::Setup;
 use crate::worktree::{Locked, Worktree};
 use contents::Contents;
 use journal::Journal;
+use marker::{Author, Marked};
 use scan::{Change, Copies};
-use snapshot::Snapshot;
+use snapshot::{Snapshot, Version};
 
 fn folder(worktree: &Worktree) -> PathBuf {
     worktree.own_folder.join("checkpoints")
@@ -59,6 +60,7 @@ pub(crate) enum Period {
 pub(crate) struct Settled {
     /// Whether the same session held the worktree at the last scan.
     pub is_same_holder: bool,
+    pub changed_by_turn: Vec<BString>,
     pub changed_by_user: Vec<BString>,
 }
 
@@ -66,23 +68,24 @@ pub(crate) struct Settled {
 pub(crate) fn settle(worktree: &Locked, period: Period) -> Result<Settled> {
     let (contents, mut journal) = (Contents::of(worktree), Journal::of(worktree)?);
     let period = if undo::apply_plan(worktree, &mut journal, &contents)? { Period::Action } else { period };
-    let (earlier, turn) = (last_snapshot(worktree), marker::read(worktree));
+    let (earlier, turn) = (last_snapshot(worktree), Marked::read(worktree));
     let mut scan = scan::scan(worktree.setup, worktree, earlier.as_deref(), &contents, Copies::Keep)?;
     let is_same_holder = earlier.is_some() && scan.snapshot.holder == worktree.record.holder;
 
-    let is_turns =
-        |time| turn.as_ref().is_some_and(|(_, last_sign)| period == Period::Turn || scan::at(time) < *last_sign);
-    let changes = scan.changes.drain(..).filter(|_| period != Period::Action);
-    let (turns, users): (Vec<_>, Vec<_>) = changes.partition(|(_, time)| is_turns(*time));
-    let users: Vec<Change> =
-        users.into_iter().map(|(change, _)| change).filter(|change| is_same_holder && !change.is_folder()).collect();
-    if let Some((turn, _)) = turn.filter(|_| !turns.is_empty()) {
-        journal.add_turn(
-            worktree,
-            turn,
-            &turns.into_iter().map(|(change, _)| change).collect::<Vec<_>>(),
-            &contents,
-        )?;
+    let (mut turns, mut users) = (Vec::new(), Vec::new());
+    for (change, time) in scan.changes.drain(..).filter(|_| period != Period::Action) {
+        let author =
+            turn.as_ref().map_or(Author::User, |turn| turn.author(&change, scan::at(time), period == Period::Turn));
+        match author {
+            Author::Turn => turns.push(change.clone()),
+            // What the turn alone made of it is not known, so undo will leave it and say so.
+            Author::Both => turns.push(Change { after: Some(Version::UNKNOWN), ..change.clone() }),
+            Author::User => {}
+        }
+        users.extend((author != Author::Turn && is_same_holder && !change.is_folder()).then_some(change));
+    }
+    if let Some(marked) = turn.filter(|_| !turns.is_empty()) {
+        journal.add_turn(marked.turn, &turns, &contents)?;
     }
 
     if !is_same_holder {
@@ -106,5 +109,11 @@ pub(crate) fn settle(worktree: &Locked, period: Period) -> Result<Settled> {
     if period != Period::Action {
         marker::remove(worktree)?;
     }
-    Ok(Settled { is_same_holder, changed_by_user: users.into_iter().map(|change| change.path).collect() })
+    let changed_by_turn =
+        turns.into_iter().filter(|change| change.after != Some(Version::UNKNOWN)).map(|change| change.path).collect();
+    Ok(Settled {
+        is_same_holder,
+        changed_by_turn,
+        changed_by_user: users.into_iter().map(|change| change.path).collect(),
+    })
 }

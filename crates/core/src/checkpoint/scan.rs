@@ -1,5 +1,7 @@
 //! Finds what has changed in a worktree since a snapshot, and makes the next one.
 
+use std::cell::OnceCell;
+use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -65,6 +67,8 @@ struct Scanner<'a> {
     root: &'a Path,
     coverage: Coverage<'a>,
     now: SystemTime,
+    earlier: Option<&'a Snapshot>,
+    ignored_inodes: OnceCell<HashSet<u64>>,
     scan: Scan,
     /// Files to read: the path, its `stat`, what it was, and whether a difference counts as a change.
     unread: Vec<(BString, Stat, Option<Version>, bool)>,
@@ -92,9 +96,17 @@ pub(crate) fn scan(
         Some(earlier) if earlier.indexes != indexes => Recheck::Ignored,
         _ => Recheck::Nothing,
     };
-    (snapshot.exclude_files, snapshot.indexes) = (exclude_files, indexes);
+    (snapshot.exclude_files, snapshot.indexes, snapshot.taken) = (exclude_files, indexes, Some(SystemTime::now()));
     let scan = Scan { snapshot, changes: Vec::new(), is_news: false };
-    let mut scanner = Scanner { root: &worktree.workdir, coverage, now: SystemTime::now(), scan, unread: Vec::new() };
+    let mut scanner = Scanner {
+        root: &worktree.workdir,
+        coverage,
+        now: SystemTime::now(),
+        earlier,
+        ignored_inodes: OnceCell::new(),
+        scan,
+        unread: Vec::new(),
+    };
     scanner.pass(recheck, contents, copies)?;
     if earlier.is_none() {
         scanner.scan.changes.clear();
@@ -188,6 +200,7 @@ impl Scanner<'_> {
             let inner = join(&path, &name);
             let is_known = known_file.is_some() || kind.is_folder() && old.folders.binary_search(&name).is_ok();
             let was_ignored = old.ignored.binary_search(&name).is_ok();
+            let counts = counts && !was_ignored && (is_known || !self.was_ignored_elsewhere(&inner, &stat));
             let is_covered = match (is_known, was_ignored, recheck) {
                 _ if !kind.is_folder() && !kind.is_file() && !kind.is_link() => continue,
                 (true, _, Recheck::Everything) => self.coverage.still_covers(&inner, kind.is_folder())?,
@@ -201,20 +214,32 @@ impl Scanner<'_> {
             if !is_covered {
                 self.drop_folder(inner, None);
                 new.ignored.push(name);
+                new.ignored_inodes.push(stat.inode);
             } else if kind.is_folder() {
                 let listing = (!is_known).then(|| listing::list(&self.root.join(paths::from_bytes(&inner)))).flatten();
                 new.folders.extend((is_known || listing.is_some()).then_some(name));
-                found_folders.extend(listing.map(|listing| (inner, listing, counts && !was_ignored)));
+                found_folders.extend(listing.map(|listing| (inner, listing, counts)));
             } else {
                 let blank = || File { name, fingerprint: 0, version: kind, before_users_change: None };
                 new.files.push(known_file.cloned().unwrap_or_else(blank));
                 if known_file.is_none_or(|file| file.fingerprint != fingerprint(&stat)) {
-                    self.unread.push((inner, stat, known_file.map(|file| file.version), counts && !was_ignored));
+                    self.unread.push((inner, stat, known_file.map(|file| file.version), counts));
                 }
             }
         }
         self.scan.snapshot.folders.insert(path, Arc::new(new));
         Ok(found_folders)
+    }
+
+    /// As after `mv .env env.old`. A new file may get a deleted one's inode, but not its time of birth.
+    fn was_ignored_elsewhere(&self, path: &[u8], stat: &Stat) -> bool {
+        let born = || self.root.join(paths::from_bytes(path)).symlink_metadata().and_then(|found| found.created()).ok();
+        self.earlier.is_some_and(|earlier| {
+            let inodes = self.ignored_inodes.get_or_init(|| {
+                earlier.folders.values().flat_map(|folder| folder.ignored_inodes.iter().copied()).collect()
+            });
+            inodes.contains(&stat.inode) && born().is_some_and(|born| Some(born) < earlier.taken)
+        })
     }
 
     /// With no time of deletion, the folder has only stopped being covered.

@@ -31,6 +31,9 @@ pub(crate) struct Version {
 }
 
 impl Version {
+    /// Equal to no file that exists.
+    pub const UNKNOWN: Self = Self { mode: 0, id: [0; 32] };
+
     pub fn new(mode: u32, id: &[u8]) -> Self {
         let mut padded = [0; 32];
         padded[..id.len()].copy_from_slice(id);
@@ -84,7 +87,7 @@ pub(crate) struct File {
     pub before_users_change: Option<Box<Option<Version>>>,
 }
 
-/// Each list is sorted.
+/// Each list of names is sorted.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Folder {
     pub fingerprint: u64,
@@ -92,6 +95,8 @@ pub(crate) struct Folder {
     pub files: Vec<File>,
     pub folders: Vec<BString>,
     pub ignored: Vec<BString>,
+    /// Those of the ignored entries, by which one is known after a rename.
+    pub ignored_inodes: Vec<u64>,
 }
 
 impl Folder {
@@ -108,6 +113,7 @@ pub(crate) struct Snapshot {
     /// Fingerprints of what else decides whether a file is covered.
     pub exclude_files: u64,
     pub indexes: u64,
+    pub taken: Option<std::time::SystemTime>,
     /// The session for which `before_users_change` is kept.
     pub holder: Option<String>,
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::view::Intent;
-use crate::command::{How, Reading};
+use crate::command::{How, Reading, Touch};
 use crate::guard::{ToolCall, patch};
 use crate::system::paths;
 
@@ -50,11 +50,23 @@ pub(crate) fn only_reads(command: &str, reading: &Reading) -> bool {
                 _ => command.contains(sign),
             }
         });
+    // `scripts/test` is not `test`.
+    let is_own_script = |word: &str| {
+        word.rsplit_once('/').is_some_and(|(_, name)| reading.programs.iter().any(|program| program == name))
+    };
     !has_signs
+        && !command.split(|c: char| c.is_whitespace() || ";|&()'\"".contains(c)).any(is_own_script)
         && command.matches('>').count() == harmless_redirects
         && reading.programs.iter().all(|program| PROGRAMS_THAT_ONLY_READ.contains(&program.as_str()))
         && reading.git.iter().all(|call| GIT_THAT_ONLY_READS.contains(&call.subcommand.as_str()))
         && written(reading).next().is_none()
+}
+
+/// Whether a command may leave something running after its end.
+pub(crate) fn leaves_a_job(command: &str) -> bool {
+    let plain =
+        ["&&", ">&", "&>", "|&"].iter().fold(command.to_owned(), |text, other_use| text.replace(other_use, " "));
+    plain.contains('&') || plain.split_whitespace().any(|word| ["setsid", "tmux", "screen", "pm2"].contains(&word))
 }
 
 /// The files that a command plainly writes or replaces.
@@ -66,24 +78,28 @@ pub(crate) fn written(reading: &Reading) -> impl Iterator<Item = PathBuf> {
         .map(|touch| paths::resolve(&touch.path))
 }
 
-/// The files that a command read and whose every line is in its output, as `content` gives them.
+/// The files that a command showed whole, as `content` gives them.
 pub(crate) fn printed(reading: &Reading, output: &str, content: impl Fn(&Path) -> Option<Vec<u8>>) -> Vec<PathBuf> {
-    let is_whole = |path: &PathBuf| {
-        let Some(bytes) = path
+    let shown = |touch: &Touch| {
+        let path = paths::resolve(&touch.path);
+        let bytes = path
             .metadata()
             .is_ok_and(|file| file.is_file() && file.len() <= LARGEST_PRINTED)
-            .then(|| content(path))
-            .flatten()
-        else {
-            return false;
+            .then(|| content(&path))??;
+        let (text, mut rest) = (String::from_utf8_lossy(&bytes), output);
+        let is_whole = match touch.how {
+            // Line by line, so that `cat -n` counts too, and an output that was cut does not.
+            How::Print => {
+                text.lines().all(|line| rest.split_once(line.trim_end()).map(|(_, after)| rest = after).is_some())
+            }
+            _ => text.trim() == output.trim(),
         };
-        let mut rest = output;
-        // Line by line, so that `cat -n` counts too.
-        String::from_utf8_lossy(&bytes)
-            .lines()
-            .map(str::trim_end)
-            .all(|line| rest.split_once(line).map(|(_, after)| rest = after).is_some())
+        is_whole.then_some(path)
     };
-    let read = reading.touches.iter().filter(|touch| matches!(touch.how, How::Print | How::Read) && !touch.recursive);
-    read.map(|touch| paths::resolve(&touch.path)).filter(is_whole).collect()
+    reading
+        .touches
+        .iter()
+        .filter(|touch| matches!(touch.how, How::Print | How::Read) && !touch.recursive)
+        .filter_map(shown)
+        .collect()
 }

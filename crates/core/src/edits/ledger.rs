@@ -18,9 +18,9 @@ use super::view::View;
 use crate::checkpoint::scan::changed_at;
 use crate::checkpoint::snapshot::fingerprint;
 use crate::session::Session;
-use crate::system::files;
 use crate::system::os::Stat;
 use crate::system::stamp::is_too_fresh;
+use crate::system::{files, paths};
 
 /// Of a larger file only the hash is kept, so a refusal shows no diff.
 const LARGEST_COPY: u64 = 4 << 20;
@@ -60,6 +60,7 @@ pub(super) enum Author {
 #[derive(Default)]
 pub(super) struct Ledger {
     folder: PathBuf,
+    worktree_root: PathBuf,
     inode: u64,
     offset: u64,
     lines: usize,
@@ -98,6 +99,7 @@ pub(super) fn with_ledger<T>(session: &Session, work: impl FnOnce(&mut Ledger) -
     let known = ledgers.iter().position(|ledger| ledger.folder == folder).map(|position| ledgers.remove(position));
     let mut ledger = known.unwrap_or_else(|| Ledger { folder, ..Ledger::default() });
     ledger.catch_up();
+    ledger.worktree_root.clone_from(&session.setup.config.paths.worktree_root);
     let result = work(&mut ledger);
     ledgers.truncate(KEPT_IN_MEMORY);
     ledgers.insert(0, ledger);
@@ -112,7 +114,12 @@ impl Ledger {
     fn catch_up(&mut self) {
         let stat = self.file().metadata().map(|found| Stat::from(&found)).unwrap_or_default();
         if stat.inode != self.inode || stat.size < self.offset {
-            *self = Self { folder: std::mem::take(&mut self.folder), inode: stat.inode, ..Self::default() };
+            *self = Self {
+                folder: std::mem::take(&mut self.folder),
+                worktree_root: std::mem::take(&mut self.worktree_root),
+                inode: stat.inode,
+                ..Self::default()
+            };
         }
         if stat.size == self.offset {
             return;
@@ -191,6 +198,9 @@ impl Ledger {
             return;
         }
         let content = Content::of(path);
+        if content.is_none() && is_put_away(&self.worktree_root, path) {
+            return;
+        }
         let (hash, fingerprint) =
             content.as_ref().map_or((None, MISSING), |content| (Some(content.hash), content.fingerprint));
         if hash == known.hash {
@@ -206,12 +216,18 @@ impl Ledger {
         self.put(path, Some(entry));
     }
 
-    pub fn refresh_all(&mut self, author: impl Fn(&Path) -> Author) {
+    /// Returns the files whose content had changed.
+    pub fn refresh_all(&mut self, author: impl Fn(&Path) -> Author) -> Vec<PathBuf> {
         let is_touched = |(path, entry): &(&PathBuf, &Entry)| {
             path.metadata().map_or(MISSING, |found| fingerprint(&Stat::from(&found))) != entry.fingerprint
         };
         let touched: Vec<_> = self.entries.iter().filter(is_touched).map(|(path, _)| path.clone()).collect();
-        touched.iter().for_each(|path| self.refresh(path, author(path)));
+        let has_changed = |path: &PathBuf| {
+            let before = self.entries[path].hash;
+            self.refresh(path, author(path));
+            self.entries[path].hash != before
+        };
+        touched.into_iter().filter(has_changed).collect()
     }
 
     fn copy_file(&self, hash: u64) -> PathBuf {
@@ -256,4 +272,10 @@ impl Ledger {
         self.inode = 0;
         self.catch_up();
     }
+}
+
+/// The files of a worktree whose folder is gone are not deleted: they come back with it.
+fn is_put_away(worktree_root: &Path, file: &Path) -> bool {
+    let root = paths::resolve(worktree_root);
+    file.strip_prefix(&root).is_ok_and(|inside| !root.join(inside.iter().take(2).collect::<PathBuf>()).exists())
 }

@@ -15,6 +15,7 @@ use std::time::SystemTime;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::checkpoint::contents::Contents;
+use crate::checkpoint::marker::TICK;
 use crate::checkpoint::{self, Settled, scan::changed_at};
 use crate::config::ReadBeforeEdit;
 use crate::session::{Session, activity, turn};
@@ -26,6 +27,7 @@ use ledger::{Author, Content, Ledger, with_ledger};
 use view::{Intent, Lines, View};
 
 pub(crate) const LEDGER_FOLDER: &str = "seen";
+const TIME_FOR_A_SAVE: std::time::Duration = std::time::Duration::from_secs(1);
 const NAMES_IN_NOTICE: usize = 15;
 
 /// One session's dealings with files.
@@ -129,14 +131,17 @@ impl<'a> Edits<'a> {
             }
             if !view.is_stale() {
                 return Some(format!(
-                    "{shown} exists, and you have not read it. Read it first, so that nothing in it is lost."
+                    "{shown} exists, and you have not read it as it is now. Read it first, so that nothing in it is lost."
                 ));
             }
             let earlier = ledger.earlier(&view);
             let unread = view.unread(earlier.as_deref(), &now.bytes);
             let span = unread.first().zip(unread.last()).filter(|_| earlier.is_some());
             let place = span
-                .map(|(first, last)| format!(" (at least lines {} to {})", first.start + 1, last.end))
+                .map(|(first, last)| match (first.start + 1, last.end) {
+                    (first, last) if first >= last => format!(" (at least line {first})"),
+                    (first, last) => format!(" (at least lines {first} to {last})"),
+                })
                 .unwrap_or_default();
             let diff = earlier
                 .and_then(|earlier| view::short_diff(&earlier, &now.bytes))
@@ -187,9 +192,23 @@ impl<'a> Edits<'a> {
     /// `made` are those of the command's plain targets that did not exist before it.
     pub fn after_command(&self, start: SystemTime, end: SystemTime, made: &[PathBuf]) {
         with_ledger(self.session, |ledger| {
-            ledger.refresh_all(|_| Author::Own);
+            let changed = ledger.refresh_all(|_| Author::Own);
             ledger.add_command(start, end);
-            made.iter().filter(|path| path.is_file()).for_each(|path| self.set_view(ledger, path, View::Current));
+            // A person may have saved during a long command. Only a whole `write` could lose that unseen.
+            let is_long = end.duration_since(start).is_ok_and(|took| took >= TIME_FOR_A_SAVE);
+            for path in changed
+                .iter()
+                .filter(|path| is_long && self.view(ledger, path) == Some(View::Current))
+                .collect::<Vec<_>>()
+            {
+                self.set_view(ledger, path, View::Unseen);
+            }
+            // A file that was only moved there is older than the command.
+            let is_new = |path: &&PathBuf| {
+                path.metadata()
+                    .is_ok_and(|file| file.is_file() && !file.created().is_ok_and(|born| born < start - TICK))
+            };
+            made.iter().filter(is_new).for_each(|path| self.set_view(ledger, path, View::Current));
         });
     }
 
@@ -207,6 +226,11 @@ impl<'a> Edits<'a> {
 
         with_ledger(session, |ledger| {
             ledger.compact();
+            // A command that was killed never reported its own changes.
+            settled
+                .changed_by_turn
+                .iter()
+                .for_each(|path| ledger.refresh(&root.join(paths::from_bytes(path)), Author::Own));
             ledger.refresh_all(|path| self.author(path));
             for path in watched
                 .into_iter()

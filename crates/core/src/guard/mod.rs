@@ -14,11 +14,12 @@ use std::path::{Path, PathBuf};
 
 pub use after::{Finished, after_tool, tool_failed};
 
+use crate::checkpoint::marker;
 use crate::config::ReadBeforeEdit;
 use crate::edits::{Edits, effects};
 use crate::policy::Policy;
 use crate::session::activity::{self, Effect};
-use crate::session::{Bound, Caller, Session};
+use crate::session::{Bound, Caller, Session, turn};
 use crate::system::paths;
 use crate::{Result, context, setup, tools};
 
@@ -142,6 +143,11 @@ fn decide(caller: &Caller, call: &ToolCall) -> Result<Verdict> {
     }
     let worktree = bound.as_ref().filter(|bound| bound.loss.is_none()).map(|bound| &bound.worktree);
     activity::begin(&session, worktree, call.id.as_deref(), judge.effect, judge.warning);
+    if let Some(worktree) =
+        worktree.filter(|_| kind == Kind::Shell && call.text("command").is_some_and(effects::leaves_a_job))
+    {
+        marker::record(worktree, &marker::Deed::BackgroundJob);
+    }
     Ok(Verdict::Allow(judge.changes))
 }
 
@@ -224,11 +230,11 @@ impl<'a> Judge<'a> {
     /// Read before edit, and a session that has lost its worktree.
     fn changes_to_files(&mut self, call: &ToolCall) {
         let intents = effects::intents(call);
-        if let Some(loss) = self
+        let loss = self
             .bound
-            .and_then(|bound| bound.loss.as_ref())
-            .filter(|_| !intents.is_empty() || call.kind() == Kind::Shell)
-        {
+            .and_then(|bound| bound.loss.clone())
+            .or_else(|| turn::displacement(self.session, self.policy.worktree));
+        if let Some(loss) = loss.filter(|_| !intents.is_empty() || call.kind() == Kind::Shell) {
             self.objection = Some(format!("{loss}."));
         }
         if intents.is_empty() {

@@ -199,7 +199,11 @@ impl<'a> Policy<'a> {
     pub fn file_tools_may_read(&self, zone: Zone) -> bool {
         match zone {
             Zone::Own | Zone::Open | Zone::Readable => true,
-            Zone::Outside | Zone::OtherWorktree | Zone::Protected(_) => !self.is_bound(),
+            Zone::Outside | Zone::Protected(_) => !self.is_bound(),
+            // It may be another chat's.
+            Zone::OtherWorktree => {
+                !self.is_bound() && (self.setup.config.worktree.share_between_chats || crate::session::chat().is_none())
+            }
             Zone::MainCopy(_) | Zone::Workspace | Zone::Hidden(_) => false,
         }
     }

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use parking_lot::Mutex;
 
 use super::{Session, turn};
-use crate::checkpoint::marker;
+use crate::checkpoint::marker::{self, Deed};
 use crate::checkpoint::scan::changed_at;
 use crate::edits::Edits;
 use crate::edits::view::Intent;
@@ -57,7 +57,7 @@ pub(crate) fn may_be_changing(session: &Session, path: &Path) -> bool {
     })
 }
 
-/// Without a `call_id` nothing will say when the call is over, so only the checkpoint is opened.
+/// Without a `call_id` nothing will say when the call is over, so all that changes until the turn's end is the turn's.
 pub(crate) fn begin(
     session: &Session,
     worktree: Option<&Worktree>,
@@ -70,7 +70,10 @@ pub(crate) fn begin(
     }
     let recorded = worktree.filter(|_| !matches!(effect, Effect::Action));
     let marker = recorded.filter(|worktree| turn::open_checkpoint(session, worktree)).map(marker::file);
-    let Some(call_id) = call_id else { return };
+    let Some(call_id) = call_id else {
+        recorded.inspect(|worktree| marker::record(worktree, &Deed::BackgroundJob));
+        return;
+    };
     let is_command = !matches!(effect, Effect::Files(_));
     if let Some(edits) = Edits::of(session, worktree).filter(|_| is_command) {
         edits.before_command(if let Effect::Command(targets) = &effect { targets } else { &[] });
@@ -126,6 +129,15 @@ pub(crate) fn finish(session: &Session, worktree: Option<&Worktree>, call_id: &s
         all.remove(all.iter().position(|flight| flight.session == session.id && flight.call_id == call_id)?)
     };
     let now = file_clock(&session.family_file("clock"));
+    if let Some(worktree) = worktree.filter(|_| flight.marker.is_some()) {
+        let deed = match &flight.effect {
+            Effect::Files(files) => {
+                Deed::Edit(flight.started, now, files.iter().map(|(path, _)| path.clone()).collect())
+            }
+            _ => Deed::Command(flight.started, now),
+        };
+        marker::record(worktree, &deed);
+    }
     // A second process on the session may have closed the checkpoint meanwhile.
     if let Some((marker, worktree)) = flight.marker.as_ref().zip(worktree)
         && !marker::vouch_until(marker, now)

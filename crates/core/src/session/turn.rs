@@ -27,7 +27,7 @@ struct Turn {
     /// The first words of the user's message.
     request: String,
     _as_subagent: Option<Lock>,
-    in_worktree: Option<Lock>,
+    in_worktree: Option<(PathBuf, Lock)>,
     /// The worktree whose files were scanned in this turn, and whether the session had been there before.
     scanned: Option<(PathBuf, bool)>,
 }
@@ -151,12 +151,23 @@ pub(super) fn open_checkpoint(session: &Session, worktree: &Worktree) -> bool {
 
 /// Records where the session works from now on.
 pub(crate) fn move_to(session: &Session, place: Option<(PathBuf, Lock)>) {
-    let (workdir, in_use) = place.unzip();
+    let workdir = place.as_ref().map(|(workdir, _)| workdir.clone());
     if let Some(turn) = TURNS.lock().get_mut(&session.id) {
-        turn.in_worktree = in_use;
+        turn.in_worktree = place;
         turn.scanned.take_if(|(scanned, _)| Some(&*scanned) != workdir.as_ref());
     }
     VISITED.lock().entry(session.root.clone()).or_default().extend(workdir);
+}
+
+/// Says so if a second process has moved the session away from where this turn is working.
+pub(crate) fn displacement(session: &Session, bound_to: Option<&Worktree>) -> Option<String> {
+    let here = TURNS.lock().get(&session.id)?.in_worktree.as_ref()?.0.clone();
+    bound_to.is_none_or(|worktree| worktree.workdir != here).then(|| {
+        format!(
+            "Another message has meanwhile moved this session out of {}. Stop here, or call switch_project to go back",
+            here.display()
+        )
+    })
 }
 
 /// What the agent has not been told yet, such as a push that failed. Each note is given once.
@@ -190,11 +201,18 @@ pub(super) fn finish_in(session: &Session, worktree: &Worktree) -> Vec<String> {
         // A subagent's changes are a part of its parent's turn.
         let goes_on = session.is_subagent() && is_running(&session.root);
         if !goes_on && has_scanned(session, locked) && marker::is_set(locked) {
-            locked.attempt("take the turn's checkpoint", |locked| checkpoint::settle(locked, Period::Turn).map(drop));
+            locked.attempt("take the turn's checkpoint", |locked| {
+                checkpoint::settle(locked, Period::Turn).map(|settled| tell_of_users_changes(session, locked, &settled))
+            });
         }
         locked.attempt("update the branch in the main copy", Locked::publish);
         files::touch(&locked.record_file());
     })
+}
+
+fn tell_of_users_changes(session: &Session, worktree: &Worktree, settled: &Settled) {
+    let edits = Edits::of(session, Some(worktree)).filter(|_| !settled.changed_by_user.is_empty());
+    session.leave_notes(edits.and_then(|edits| edits.notice(settled)).as_slice());
 }
 
 fn in_place(session: &Session, worktree: &Worktree, work: impl FnOnce(&mut Locked)) -> Vec<String> {

@@ -8,7 +8,7 @@ use crate::checkpoint::contents::LARGEST_FILE;
 use crate::checkpoint::journal::{Checkpoint, Journal};
 use crate::checkpoint::undo::{self, Spared, Undone};
 use crate::worktree::{Locked, Worktree};
-use crate::{Result, cleanup, text};
+use crate::{Result, cleanup, git, text};
 
 const MOST_LISTED: usize = 15;
 
@@ -52,8 +52,10 @@ pub(super) fn undo(worktree: &Locked, back_to: Option<u32>) -> Result<Report> {
         return Ok(Report::not_done("There is nothing to undo.".into(), Vec::new()));
     };
     let mut report = describe("Undid", &undone);
-    if undone.turns.iter().any(|turn| turn.moved_head) {
-        report.text += "\nThe commits made then remain, so this shows as uncommitted changes.";
+    let (repository, id) = (worktree.repository()?, |commit: Option<&str>| commit.and_then(git::id));
+    let (then, now) = (id(undone.turns.first().and_then(|turn| turn.head.as_deref())), id(worktree.head().as_deref()));
+    if then != now && now.is_some_and(|now| then.is_none_or(|then| git::contains(&repository, now, then))) {
+        report.text += "\nThe commits made then or since remain, so this shows as uncommitted changes.";
     }
     Ok(report)
 }

@@ -31,8 +31,11 @@ pub(super) fn land(worktree: &mut Locked) -> Result<Report> {
     let not_merged = |why: String, files| Ok(Report::not_done(format!("Not merged: {why}."), files));
     let (committed, present) = (standing.tree_of(standing.head)?, standing.files()?);
     let uncommitted = standing.diff(&committed, &present)?;
-    let uncommitted: Vec<_> =
-        uncommitted.deltas().filter_map(|delta| Some(delta.new_file().path()?.display().to_string())).collect();
+    let uncommitted: Vec<_> = uncommitted
+        .deltas()
+        .filter_map(|delta| Some(delta.new_file().path()?.display().to_string()))
+        .chain(standing.dirty_submodules()?)
+        .collect();
     if !uncommitted.is_empty() {
         return not_merged(
             format!("these files are not committed: {}. Commit them first", text::some_of(&uncommitted, 10)),
@@ -51,7 +54,13 @@ pub(super) fn land(worktree: &mut Locked) -> Result<Report> {
     if git::merged::is_merged(&standing.own, work, old) {
         return Ok(Report::done(format!("{name} already has all of this work."), Vec::new()));
     }
-    if main.find_commit(work).is_err() {
+    // The agent may only be looking at one of the user's branches.
+    let is_own_work = match worktree.kind() {
+        GitDir::Private => worktree.record.published == Some(work.to_string()),
+        GitDir::Shared => refs::head_branch(&standing.own)
+            .is_some_and(|branch| worktree.is_agents_branch(&standing.own, &main, &branch)),
+    };
+    if !is_own_work {
         return not_merged(
             worktree
                 .record
@@ -113,6 +122,10 @@ pub(super) fn land(worktree: &mut Locked) -> Result<Report> {
         }
     };
     program.checked().map_err(|error: Error| error.during("not merged"))?;
+    if checked_out.is_some() && !worktree.record.submodules.is_empty() {
+        // Or the main copy would show a moved submodule as a change of the user's.
+        git.run(WITHOUT_HOOKS).patient().args(["submodule", "update", "--recursive", "--no-fetch"]).run()?;
+    }
     tracing::info!(project = worktree.project_id, worktree = worktree.name, branch = name, "merged into the main copy");
     let (commits, _) = main.graph_ahead_behind(work, old)?;
     let text = format!(

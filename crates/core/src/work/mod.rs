@@ -147,7 +147,16 @@ fn change(
     }
     if *action != Action::Merge {
         let in_turn = session.is_some_and(|session| is_own && turn::has_scanned(session, worktree));
-        checkpoint::settle(&locked, if in_turn { Period::Turn } else { Period::Idle })?;
+        let settled = checkpoint::settle(&locked, if in_turn { Period::Turn } else { Period::Idle })?;
+        // The holder's own next scan will no longer find these.
+        let should_tell = setup.config.guard.instruct_required_reads && !settled.changed_by_user.is_empty();
+        if let Some(holder) = locked.record.holder.as_ref().filter(|_| should_tell) {
+            session::leave_notes(
+                setup,
+                holder,
+                &[format!("The user has changed: {}.", text::some_of(&settled.changed_by_user, 15))],
+            );
+        }
     }
     let mut report = match action {
         Action::Undo { checkpoint } => history::undo(&locked, *checkpoint)?,

@@ -93,7 +93,8 @@ fn overview(setup: &Setup, worktree: &Worktree) -> Overview {
             return Ok((State::PutAway, commits, None));
         }
         let uncommitted =
-            git::tree::diff(&standing.own, &standing.tree_of(standing.head)?, &standing.files()?)?.deltas().len();
+            git::tree::diff(&standing.own, &standing.tree_of(standing.head)?, &standing.files()?)?.deltas().len()
+                + standing.dirty_submodules()?.len();
         let state = match commits + uncommitted {
             0 if worktree.has_committed(&standing.own) => State::Merged,
             0 => State::Unused,

@@ -99,6 +99,24 @@ impl<'a> Standing<'a> {
         Ok(self.own.find_tree(id)?)
     }
 
+    /// The submodules that have uncommitted changes, which no tree shows.
+    pub fn dirty_submodules(&self) -> Result<Vec<String>> {
+        let (worktree, mut dirty) = (self.worktree, Vec::new());
+        for (git_dir, folder) in worktree
+            .repositories()
+            .into_iter()
+            .skip(1)
+            .filter(|(_, folder)| worktree.workdir.join(folder).join(".git").exists())
+        {
+            let confinement = Confinement::of_worktree(self.setup, worktree, &[])?;
+            let git = Git::on_files(&git_dir, &worktree.workdir.join(&folder), confinement.as_ref());
+            dirty.extend(
+                (!git.slow(["status", "--porcelain"]).run()?.stdout.is_empty()).then(|| folder.display().to_string()),
+            );
+        }
+        Ok(dirty)
+    }
+
     /// `None` where a filter, line endings or the kind of index make git's word necessary.
     fn files_without_git(&self) -> Result<Option<Oid>> {
         let (worktree, format) = (self.worktree, self.own.object_format());

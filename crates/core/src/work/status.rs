@@ -194,7 +194,14 @@ fn changed_files(standing: &Standing, diff: &Diff, work: &Tree) -> Result<Vec<Fi
             is_uncommitted: entry(work) != entry(&committed),
         }
     };
-    Ok(diff.deltas().enumerate().map(describe).collect())
+    let mut files: Vec<_> = diff.deltas().enumerate().map(describe).collect();
+    for path in standing.dirty_submodules()? {
+        match files.iter_mut().find(|file| file.path == path) {
+            Some(file) => file.is_uncommitted = true,
+            None => files.push(FileChange { path, renamed_from: None, kind: 'M', lines: None, is_uncommitted: true }),
+        }
+    }
+    Ok(files)
 }
 
 /// A summary, and with `wanted` the patch of the files at or below those paths.

@@ -3,6 +3,8 @@
 //! The commit, the staged files and the uncommitted files are each merged in memory first. Only if all
 //! three go through is anything written, and the uncommitted work never leaves the disk for a stash.
 
+use std::path::Path;
+
 use git2::{Index, Oid, Repository};
 
 use super::spare_index::SpareIndex;
@@ -61,6 +63,18 @@ pub(super) fn update(worktree: &mut Locked, on_conflict: OnConflict) -> Result<R
         worktree.record.base_commit = Some(base.to_string());
         worktree.attempt("update the branch in the main copy", Locked::publish);
         worktree.save()?;
+    }
+    let has_markers = |path: &&String| {
+        std::fs::read(worktree.workdir.join(path))
+            .is_ok_and(|text| bstr::ByteSlice::contains_str(&text[..], "<<<<<<< HEAD"))
+    };
+    let unmarked: Vec<_> = conflicts.iter().filter(|path| !has_markers(path)).collect();
+    if !unmarked.is_empty() {
+        worktree.notes.push(format!(
+            "These have no markers, being binary or deleted on one side: {}. Yours is kept, or {label}'s where you had none. Compare with `git show {}:PATH`.",
+            text::some_of(&unmarked, 20),
+            git::short(base)
+        ));
     }
     let brought = format!("Brought in {} from {label}", text::count(behind, "commit"));
     Ok(match (conflicts.is_empty(), is_committed) {
@@ -122,23 +136,33 @@ impl Merges {
 
     /// Files, then the index, then HEAD. After a kill, the next update finds the base's changes already there.
     fn write(self, git: &Git, own: &Repository, index: SpareIndex, label: &str, message: &str) -> Result<Written> {
-        let Self { head, base, files_before, mut committed, staged, files } = self;
+        let Self { head, base, files_before, mut committed, mut staged, files } = self;
         let unresolved = unresolved_entries(&committed);
         let commit = match committed.has_conflicts() {
             true => None,
             false if git::contains(own, base, head) => Some(base),
             false => Some(merging::commit(git, committed.write_tree_to(own)?, [head, base], message)?),
         };
-        let staged = merging::with_markers(own, if staged.has_conflicts() { committed } else { staged }, label)?;
+        // What is staged and conflicts is unstaged. The file itself gets the markers.
+        let staged_conflicts: Vec<_> = staged.conflicts()?.flatten().collect();
+        for conflict in staged_conflicts {
+            let Some(side) = conflict.our.or(conflict.their) else { continue };
+            let path = paths::from_bytes(&side.path);
+            if let Some(entry) = committed.get_path(&path, 0) {
+                staged.conflict_remove(&path)?;
+                staged.add(&entry)?;
+            }
+        }
+        let staged = merging::with_markers(own, staged, label)?;
         let files_after = merging::with_markers(own, files, label)?;
 
         let diff = tree::diff(own, &own.find_tree(files_before)?, &own.find_tree(files_after)?)?;
         let path_of =
             |delta: &git2::DiffDelta| paths::from_bytes(delta.new_file().path_bytes().unwrap_or_default()).into_owned();
         // git overwrites an ignored file without a word.
+        let known = own.find_tree(files_before)?;
         let is_in_the_way = |delta: &git2::DiffDelta| {
-            delta.status() == git2::Delta::Added
-                && git.folder.join(path_of(delta)).symlink_metadata().is_ok_and(|found| !found.is_dir())
+            delta.status() == git2::Delta::Added && is_occupied(&git.folder, &known, &path_of(delta))
         };
         let in_the_way: Vec<_> =
             diff.deltas().filter(is_in_the_way).map(|delta| path_of(&delta).display().to_string()).collect();
@@ -149,6 +173,16 @@ impl Merges {
             )));
         }
 
+        // git writes each file anew, with the usual permissions.
+        let kept_modes = diff
+            .deltas()
+            .filter(|delta| delta.old_file().mode() == delta.new_file().mode())
+            .map(|delta| git.folder.join(path_of(&delta)));
+        let modes: Vec<_> = kept_modes
+            .filter_map(|file| {
+                Some((file.symlink_metadata().ok().filter(|found| found.is_file())?.permissions(), file))
+            })
+            .collect();
         index
             .git([
                 "read-tree",
@@ -159,6 +193,7 @@ impl Merges {
                 &files_after.to_string(),
             ])
             .checked()?;
+        modes.into_iter().for_each(|(permissions, file)| _ = std::fs::set_permissions(file, permissions));
         index.git(["reset", "--quiet", &staged.to_string(), "--", ":/"]).checked()?;
         if !unresolved.is_empty() {
             index.git(["update-index", "-z", "--index-info"]).input(unresolved).checked()?;
@@ -197,6 +232,21 @@ impl Merges {
             is_committed: commit.is_some(),
         })
     }
+}
+
+/// Whether writing a file at `path` would replace anything that `known` does not have.
+fn is_occupied(root: &Path, known: &git2::Tree, path: &Path) -> bool {
+    let is_unknown_file = |path: &Path| {
+        root.join(path).symlink_metadata().is_ok_and(|found| !found.is_dir()) && known.get_path(path).is_err()
+    };
+    let mut is_occupied = path.ancestors().any(is_unknown_file);
+    if root.join(path).symlink_metadata().is_ok_and(|found| found.is_dir()) {
+        _ = files::walk(&root.join(path), |entry| {
+            is_occupied |= is_unknown_file(paths::below(&entry.path(), root));
+            Ok(!is_occupied)
+        });
+    }
+    is_occupied
 }
 
 /// The input for `git update-index --index-info` that marks the conflicts as unresolved.
