@@ -182,6 +182,9 @@ export declare function dialogDefinitions(): Array<DialogDefinition>
 /** Ends a running turn and applies `end_of_session`. Call it before the process exits. */
 export declare function endSession(session: Session): Promise<void>
 
+/** `endSession` for a process that is exiting. It blocks, and reports nothing: the next process finishes what failed. */
+export declare function endSessionAtExit(session: Session): void
+
 /** Takes the turn's checkpoint, brings its commits into the main repository, and marks the turn as over. */
 export declare function endTurn(session: Session): Promise<void>
 
@@ -230,10 +233,48 @@ export interface HostConfig {
   shell?: string
   permission?: 'allow' | 'ask' | 'deny' | Record<string, 'allow' | 'ask' | 'deny' | Record<string, 'allow' | 'ask' | 'deny'> | undefined>
   skillPaths?: Array<string>
+  /** For an old opencode, which skips a skill that has none. */
+  needsSkillDescriptions?: boolean
+}
+
+export interface HostFacts {
+  directory: string
+  /** The one that the host would start for a command, once that is known. */
+  shell?: string
+  /** Each skill's file. */
+  skills: Array<string>
+  /** The default agent's. */
+  rules: Array<PermissionRule>
 }
 
 export interface HostPlace {
   directory: string
+}
+
+export interface HostProcess {
+  argv: Array<string>
+  ppid: number
+}
+
+export interface HostSettings {
+  /** To start for the model's commands. */
+  shell?: string
+  /** A skill to add without listing it. */
+  standInId: string
+  standInFile: string
+  /** The rules of `[permissions]` that ask or deny, for `rewrite`. */
+  restrictions: Array<PermissionRule>
+}
+
+export interface HostsMessage {
+  sessionId: string
+  /** For a subagent: the session at the top of its chain of parents. */
+  rootSessionId?: string
+  /** Where the host runs the session. The default is `general.home`. */
+  directory?: string
+  /** The host's shell. Commands count as sandboxed only if it is the one from `configureHost`. */
+  shell?: string
+  text: string
 }
 
 export interface HypaOptions {
@@ -292,6 +333,22 @@ export interface OwnToolCall {
   args?: Record<string, unknown>
 }
 
+export type PermissionEffect = 'allow' | 'ask' | 'deny'
+
+export interface PermissionQuestion {
+  directory: string
+  action: string
+  resources: Array<string>
+  /** By the host's own rules. */
+  effect: PermissionEffect
+}
+
+export interface PermissionRule {
+  action: string
+  resource: string
+  effect: PermissionEffect
+}
+
 /** Only what has to change. */
 export interface Presented {
   output?: string
@@ -341,6 +398,14 @@ export interface Registration {
   name?: string
   /** `false` registers a folder where it lies. */
   move?: boolean
+}
+
+export interface RenamedTool {
+  tool: string
+  /** What `guard` and `afterTool` call it. */
+  coreTool: string
+  argument?: string
+  coreArgument?: string
 }
 
 /** Asks Hypa which command runs in place of this one. Under another engine, or if Hypa fails: `Passthrough`. */
@@ -512,6 +577,21 @@ export interface TurnStart {
 
 /** Whether Hypa is the engine at present. */
 export declare function usesHypa(host: HypaOptions): boolean
+
+/** `configureHost` for opencode 2. Call it again whenever the facts may have changed. */
+export declare function v2Configure(host: HostFacts): HostSettings
+
+/** The tools and arguments that opencode 2 names otherwise than opencode 1. */
+export declare function v2Names(): Array<RenamedTool>
+
+/** Applies `[permissions]` after the host's own rules. */
+export declare function v2Permission(question: PermissionQuestion): PermissionEffect
+
+/** Whether this server ends with the turn of the `opencode run` that started it. */
+export declare function v2ServesOneRun(process: HostProcess): boolean
+
+/** Whether a message with AGENTS.md files, added by the host, is to be kept from the model. */
+export declare function v2ShouldDropInstructions(message: HostsMessage): boolean
 
 export type Verdict =
   | { decision: 'allow'; /** The arguments to replace before the call runs. */

@@ -18,20 +18,29 @@ pub struct HostConfig {
     )]
     pub permission: Option<Value>,
     pub skill_paths: Option<Vec<String>>,
+    /// For an old opencode, which skips a skill that has none.
+    pub needs_skill_descriptions: Option<bool>,
 }
 
 /// Takes the user's values, and returns those to use: the launcher as the shell, and more permissions and skills.
 #[napi(catch_unwind)]
 pub fn configure_host(config: HostConfig) -> Result<HostConfig> {
-    let HostConfig { directory, shell, permission, skill_paths } = config;
+    let HostConfig { directory, shell, permission, skill_paths, needs_skill_descriptions } = config;
     let users = relay_core::HostConfig {
         shell: shell.map(Into::into),
         permission,
         skill_paths: skill_paths.unwrap_or_default(),
+        needs_skill_descriptions: needs_skill_descriptions.unwrap_or(false),
     };
     let config = relay_core::configure_host(directory.as_ref(), users).map_err(to_js)?;
     let skill_paths = Some(config.skill_paths).filter(|paths| !paths.is_empty());
-    Ok(HostConfig { directory, shell: config.shell.map(text), permission: config.permission, skill_paths })
+    Ok(HostConfig {
+        directory,
+        shell: config.shell.map(text),
+        permission: config.permission,
+        skill_paths,
+        needs_skill_descriptions,
+    })
 }
 
 #[napi(object, object_to_js = false)]

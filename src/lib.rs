@@ -3,6 +3,7 @@
 pub mod boundary;
 pub mod host;
 pub mod messages;
+pub mod opencode2;
 pub mod output;
 pub mod projects;
 pub mod session;

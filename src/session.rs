@@ -86,6 +86,12 @@ pub fn end_session(env: &Env, session: Session) -> napi::Result<Object<'_>> {
     in_background(env, None, move |_| relay_core::end_session(&session.caller()))
 }
 
+/// `endSession` for a process that is exiting. It blocks, and reports nothing: the next process finishes what failed.
+#[napi(catch_unwind)]
+pub fn end_session_at_exit(session: Session) {
+    _ = relay_core::end_session(&session.caller());
+}
+
 /// Drops the records of a session that the user deleted. Its worktrees stay.
 #[napi(catch_unwind, ts_return_type = "Promise<void>")]
 pub fn forget_session(env: &Env, session: Session) -> napi::Result<Object<'_>> {

@@ -1,5 +1,6 @@
 //! The changes to opencode's own configuration, which it reads once at its start.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
@@ -9,7 +10,7 @@ use crate::context::skills;
 use crate::sandbox::launcher;
 use crate::setup::Setup;
 use crate::system::{files, paths};
-use crate::{Result, git};
+use crate::{Result, git, wildcard};
 
 /// The parts of opencode's configuration that the plugin changes.
 #[derive(Clone, Debug, Default)]
@@ -18,20 +19,25 @@ pub struct HostConfig {
     /// One effect for everything, or a map from a tool to an effect or to a map of patterns.
     pub permission: Option<Value>,
     pub skill_paths: Vec<String>,
+    /// An old opencode skips a skill that has none.
+    pub needs_skill_descriptions: bool,
 }
 
-/// What the user's own opencode configuration says about skills.
-static SKILLS: Mutex<(Vec<PathBuf>, Value)> = Mutex::new((Vec::new(), Value::Null));
+pub(crate) const SKILLS_FOLDER: &str = "skills";
+
+/// What the user's own opencode configuration says about skills, in each directory that this process serves.
+static SKILLS: Mutex<BTreeMap<PathBuf, (Vec<PathBuf>, Value)>> = Mutex::new(BTreeMap::new());
 
 pub(crate) fn skill_folders() -> Vec<PathBuf> {
-    SKILLS.lock().0.clone()
+    SKILLS.lock().values().flat_map(|(folders, _)| folders.clone()).collect()
 }
 
 /// opencode checks its rules against the stand-in's name, so they are applied to the real one here.
 pub(crate) fn denies_skill(name: &str) -> bool {
-    let rules = as_map(Some(SKILLS.lock().1.clone()));
-    let matches = |pattern: &str| globset::Glob::new(pattern).is_ok_and(|glob| glob.compile_matcher().is_match(name));
-    rules.iter().rfind(|(pattern, _)| matches(pattern)).is_some_and(|(_, effect)| effect == "deny")
+    SKILLS.lock().values().any(|(_, rules)| {
+        let rules = as_map(Some(rules.clone()));
+        rules.iter().rfind(|(pattern, _)| wildcard::matches(pattern, name)).is_some_and(|(_, effect)| effect == "deny")
+    })
 }
 
 /// With a broken config it sets up the defaults, so that mending the file needs no restart.
@@ -39,7 +45,8 @@ pub fn configure_host(directory: &Path, mut host: HostConfig) -> Result<HostConf
     crate::install::leave_receipt();
     let home = Setup::defaults()?.home;
     let folders = host.skill_paths.iter().map(|folder| paths::absolute(folder, directory, &home)).collect();
-    *SKILLS.lock() = (folders, host.permission.as_ref().and_then(|all| all.get("skill")).cloned().unwrap_or_default());
+    let skill_rules = host.permission.as_ref().and_then(|all| all.get("skill")).cloned().unwrap_or_default();
+    SKILLS.lock().insert(directory.into(), (folders, skill_rules));
     let setup = Setup::current().or_else(|_| Setup::defaults().map(Into::into))?;
     if !setup.serves(directory) {
         if setup.config.general.enabled && setup.config.output.is_on() {
@@ -49,7 +56,7 @@ pub fn configure_host(directory: &Path, mut host: HostConfig) -> Result<HostConf
     }
     setup.secure_state()?;
     host.permission = Some(permission(&setup, directory, host.permission.take()).into());
-    host.skill_paths.push(stand_in_skill(&setup)?.display().to_string());
+    host.skill_paths.push(stand_in_skill(&setup, host.needs_skill_descriptions)?.display().to_string());
     if cfg!(unix) {
         host.shell = Some(launcher::install(&setup, directory, host.shell.as_deref())?);
     }
@@ -130,11 +137,16 @@ fn spellings(setup: &Setup, directory: &Path, tool: &str, resource: String) -> V
 }
 
 /// With no description, opencode does not list it.
-fn stand_in_skill(setup: &Setup) -> Result<PathBuf> {
-    let folder = setup.state("skills");
+fn stand_in_skill(setup: &Setup, needs_description: bool) -> Result<PathBuf> {
+    let folder = setup.state(if needs_description { "described-skills" } else { SKILLS_FOLDER });
     let text = format!(
-        "---\nname: {}\n---\nThis skill could not be read. Read its SKILL.md in the worktree instead.\n",
-        skills::STAND_IN
+        "---\nname: {}\n{}---\nThis skill could not be read. Read its SKILL.md in the worktree instead.\n",
+        skills::STAND_IN,
+        if needs_description { "description: Not for use\n" } else { "" }
     );
-    files::write_if_changed(&folder.join(skills::STAND_IN).join("SKILL.md"), text).map(|()| folder)
+    files::write_if_changed(&stand_in_file(&folder), text).map(|()| folder)
+}
+
+pub(crate) fn stand_in_file(folder: &Path) -> PathBuf {
+    folder.join(skills::STAND_IN).join("SKILL.md")
 }

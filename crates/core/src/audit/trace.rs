@@ -122,7 +122,7 @@ impl<'a> Follower<'a> {
     fn tool(&mut self, part: &Value, show: &mut dyn FnMut(Event)) {
         let state = &part["state"];
         let args = state["input"].as_object().cloned().unwrap_or_default();
-        let call = ToolCall::new(part["tool"].as_str().unwrap_or_default(), args);
+        let call = crate::opencode2::recorded_call(part["tool"].as_str().unwrap_or_default(), args);
         let status = state["status"].as_str().unwrap_or_default();
         // A call that failed or was refused has neither shown nor changed anything.
         let (reads, edits) = if status == "completed" { self.effects(&call, state) } else { Default::default() };

@@ -253,10 +253,11 @@ pub(crate) struct PermissionRule {
     pub effect: Effect,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, serde::Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Effect {
+pub enum Effect {
+    // In order of strictness.
     Allow,
     Ask,
     Deny,

@@ -132,7 +132,9 @@ pub(crate) fn short_diff(earlier: &[u8], now: &[u8]) -> Option<String> {
 /// The numbered lines in a `read` result; `None` if it has none, as for an image.
 pub(crate) fn lines_shown(output: &str) -> Option<Lines> {
     let content = output.split("\n</content>").next().unwrap_or(output);
-    let mut numbers = content.lines().filter_map(|line| line.split_once(':')?.0.parse::<usize>().ok());
+    // An old opencode has the first line right after the tag.
+    let lines = content.lines().map(|line| line.strip_prefix("<content>").unwrap_or(line));
+    let mut numbers = lines.filter_map(|line| line.split_once(':')?.0.parse::<usize>().ok());
     let first = numbers.next()?;
     Some(first.saturating_sub(1)..numbers.next_back().unwrap_or(first))
 }
@@ -163,6 +165,17 @@ mod tests {
         assert!(view.is_stale());
         view.show(Some(1..2), Some(EARLIER), b"a\nb\n");
         assert_eq!(view, View::Current);
+    }
+
+    #[test]
+    fn lines_are_found_in_each_opencodes_result() {
+        for output in [
+            "<content>\n3: c\n4: d\n</content>",
+            "<content>3: c\n4: d\n</content>",
+            "Read file f, lines 3-4\n3: c\n4: d",
+        ] {
+            assert_eq!(lines_shown(output), Some(2..4), "{output}");
+        }
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! Judges each tool call before it runs: mends it where its intent is plain, refuses what leaves the policy.
 
 mod after;
+mod hosts_tools;
 mod mentions;
 mod other_tools;
 pub(crate) mod patch;
@@ -13,6 +14,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 pub use after::{Finished, after_tool, tool_failed};
+use hosts_tools::HostsTool;
 
 use crate::checkpoint::marker;
 use crate::config::ReadBeforeEdit;
@@ -61,6 +63,7 @@ enum Kind {
     Harmless,
     /// Our `worktree`, which changes files on the session's behalf.
     Action,
+    Hosts(HostsTool),
     Other,
 }
 
@@ -78,10 +81,10 @@ impl ToolCall {
             "bash" => Kind::Shell,
             "task" => Kind::Subagent,
             "skill" => Kind::Skill,
-            "todowrite" | "todoread" | "question" | "websearch" | "invalid" => Kind::Harmless,
+            "todowrite" | "todoread" | "question" | "websearch" | "invalid" | "subagent" => Kind::Harmless,
             "worktree" => Kind::Action,
             name if tools::is_ours(name) => Kind::Harmless,
-            _ => Kind::Other,
+            name => HostsTool::named(name).map_or(Kind::Other, Kind::Hosts),
         }
     }
 
@@ -189,6 +192,7 @@ impl<'a> Judge<'a> {
             Kind::Subagent => mentions::judge(self, call),
             Kind::Skill => self.skill(call),
             Kind::Action => self.effect = Effect::Action,
+            Kind::Hosts(tool) => tool.judge(self, call),
             Kind::Other | Kind::Harmless => {
                 other_tools::judge(self, call);
                 // Nothing says what it changes, so it is treated as a command.

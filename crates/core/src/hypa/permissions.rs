@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use crate::wildcard::matches;
+
 /// Each is a `permission` table of the host's config, or a list of `{permission, pattern, action}`.
 #[derive(Default)]
 pub struct Permissions {
@@ -46,26 +48,4 @@ fn rules_of(rules: &Value) -> Vec<[&str; 3]> {
         }
         _ => Vec::new(),
     }
-}
-
-/// `*` and `?` are wildcards, a final ` *` is optional, and `~` or `$HOME` at the start is expanded.
-fn matches(pattern: &str, text: &str) -> bool {
-    let below_home = pattern.strip_prefix("$HOME").or_else(|| pattern.strip_prefix('~'));
-    let expanded = below_home.zip(std::env::home_dir()).map(|(rest, home)| format!("{}{rest}", home.display()));
-    let [pattern, text] =
-        [expanded.as_deref().unwrap_or(pattern), text].map(|text| text.replace('\\', "/").chars().collect::<Vec<_>>());
-    wildcard(&pattern, &text) || pattern.strip_suffix(&[' ', '*']).is_some_and(|bare| wildcard(bare, &text))
-}
-
-fn wildcard(pattern: &[char], text: &[char]) -> bool {
-    let (mut wanted, mut at, mut retry) = (0, 0, None);
-    while at < text.len() {
-        (wanted, at, retry) = match (pattern.get(wanted), retry) {
-            (Some('*'), _) => (wanted + 1, at, Some((wanted + 1, at))),
-            (Some(next), _) if *next == '?' || *next == text[at] => (wanted + 1, at + 1, retry),
-            (_, Some((after_star, tried))) => (after_star, tried + 1, Some((after_star, tried + 1))),
-            (_, None) => return false,
-        };
-    }
-    pattern[wanted..].iter().all(|rest| *rest == '*')
 }

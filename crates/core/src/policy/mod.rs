@@ -145,6 +145,9 @@ impl<'a> Policy<'a> {
         if let Some((_, zone)) = self.lent.iter().find(|(folder, _)| path.starts_with(folder)) {
             return *zone;
         }
+        if path.starts_with(&self.places.plans) {
+            return Zone::Open;
+        }
         let (mut is_readable, mut is_writable, mut set_up) = (false, !self.is_bound(), None);
         for folder in path.ancestors() {
             let in_session = |names: &[&str]| {

@@ -28,6 +28,8 @@ pub(crate) enum Guarded {
 pub(crate) struct Places {
     pub(super) guarded: HashMap<PathBuf, Guarded>,
     pub(super) state: PathBuf,
+    /// opencode 2's plan mode writes here, inside a folder that is otherwise protected.
+    pub(super) plans: PathBuf,
     pub(super) writable: HashSet<PathBuf>,
     /// The package caches among those.
     pub(super) caches: HashSet<PathBuf>,
@@ -68,6 +70,7 @@ impl Places {
             table(known_folders::HANDED_OVER).chain(table(known_folders::DEPENDENCY_SOURCES)).chain(toolchains);
         let readable = readable.chain(crate::host::skill_folders()).filter(|folder| !home.starts_with(folder));
         Self {
+            plans: real(home.join(".opencode")).join("plan"),
             state: real(setup.config.paths.state_dir.clone()),
             writable: open.map(&mut real).chain(caches.iter().cloned()).collect(),
             caches,
