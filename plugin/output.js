@@ -2,50 +2,35 @@
 
 /** @typedef {import("../index.js").Session} Session */
 /** @typedef {import("../index.js").Rewrite} Rewrite */
-/** @typedef {Record<string, {permission?: unknown} | undefined>} Agents */
+/** @typedef {(sessionId: string, agent?: string) => Promise<import("../index.js").RewriteCall["permissions"]>} PermissionsOf */
 
 export class Output {
-  /** @type {Map<string, Set<string>>} by session. A message may change the agent while an earlier one's calls still run. */
-  #agents = new Map();
   #addon;
   #host;
+  #permissionsOf;
 
   /**
    * @param {import("./addon.js").Addon} addon
-   * @param {{
-   *   directory: string,
-   *   options?: Record<string, unknown>,
-   *   config: () => {permission?: unknown, agent?: Agents},
-   *   rulesOf: (sessionId: string) => Promise<unknown>,
-   * }} host
+   * @param {{directory: string, options?: Record<string, unknown>, permissionsOf: PermissionsOf}} host
    */
-  constructor(addon, host) {
+  constructor(addon, { directory, options, permissionsOf }) {
     this.#addon = addon;
-    this.#host = host;
-    addon.recordHypaOptions(host);
-  }
-
-  /** @param {string} sessionId @param {string} agent */
-  sawAgent(sessionId, agent) {
-    this.#agents.set(sessionId, (this.#agents.get(sessionId) ?? new Set()).add(agent));
+    this.#host = { directory, options };
+    this.#permissionsOf = permissionsOf;
+    addon.recordHypaOptions(this.#host);
   }
 
   /**
    * Call it once the guard has allowed the command. Changes `args` in place, and throws if Hypa blocks the command.
    * @param {Session} session
    * @param {{command: string, workdir?: unknown}} args
+   * @param {string} [agent] if the host says which one is calling
    * @returns {Promise<Rewrite | undefined>} its `variables` belong in the command's environment
    */
-  async rewrite(session, args) {
+  async rewrite(session, args, agent) {
     if (!this.#addon.usesHypa(this.#host)) return undefined;
-    const { permission: general, agent: configured = {} } = this.#host.config();
-    const names = [...(this.#agents.get(session.sessionId) ?? ["", ...Object.keys(configured)])];
-    const permissions = {
-      general,
-      agents: names.map((name) => configured[name]?.permission),
-      // Rules that cannot be read may forbid anything.
-      session: await this.#host.rulesOf(session.sessionId).catch(() => "ask"),
-    };
+    // Rules that cannot be read may forbid anything.
+    const permissions = await this.#permissionsOf(session.sessionId, agent).catch(() => ({ session: "ask" }));
     const workdir = typeof args.workdir === "string" ? args.workdir : undefined;
     const rewrite = await this.#addon.rewriteAsync({ ...session, command: args.command, workdir, options: this.#host.options, permissions });
     if (rewrite.refusal) throw new Error(rewrite.refusal);

@@ -15,8 +15,8 @@ export class Sessions {
   #queues = new Map();
   /** @type {Map<string, {ready: Promise<unknown>, timer?: ReturnType<typeof setTimeout>}>} */
   #turns = new Map();
-  /** @type {Set<string>} */
-  #served = new Set();
+  /** @type {Map<string, Session>} */
+  #served = new Map();
   #addon;
   #host;
 
@@ -67,7 +67,11 @@ export class Sessions {
 
   /** A failure is left for the guard to report. @param {string} id @param {string} [request] */
   #prepare(id, request) {
-    return this.queue(id, (session) => this.#addon.beginTurn({ ...session, request }, this.#host.onProgress)).catch(ignore);
+    const begin = (/** @type {Session} */ session) => {
+      this.#served.set(id, session);
+      return this.#addon.beginTurn({ ...session, request }, this.#host.onProgress);
+    };
+    return this.queue(id, begin).catch(ignore);
   }
 
   /** Begins a turn unless one is running. @param {string} id @param {string} [request] */
@@ -76,7 +80,6 @@ export class Sessions {
     if (!turn) {
       turn = { ready: this.#prepare(id, request) };
       this.#turns.set(id, turn);
-      this.#served.add(id);
     }
     return turn;
   }
@@ -131,8 +134,13 @@ export class Sessions {
   /** Finishes all that is pending, and ends every session that this process served. */
   async close() {
     await Promise.all([...this.#turns.keys()].map((id) => this.endTurn(id)));
-    await Promise.allSettled([...this.#served].map((id) => this.queue(id, this.#addon.endSession)));
+    await Promise.allSettled([...this.#served.keys()].map((id) => this.queue(id, this.#addon.endSession)));
     this.#served.clear();
     await Promise.all(this.#queues.values());
+  }
+
+  /** The same while the process is exiting, when nothing can be awaited. */
+  closeAtExit() {
+    for (const session of this.#served.values()) this.#addon.endSessionAtExit(session);
   }
 }

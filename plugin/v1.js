@@ -1,13 +1,16 @@
-// The adapter for opencode 1: it maps hooks to the addon's functions, and decides nothing.
+// The adapter for opencode 1: it maps hooks and events onto `Relay`, and decides nothing.
 
-import { messageOf } from "./addon.js";
-import { Output } from "./output.js";
-import { Sessions } from "./sessions.js";
-import { startMessages } from "./v1-messages.js";
+import { lookUpFailure, refusal, refusing } from "./refusal.js";
+import { quietly, Relay } from "./relay.js";
+import { Mail, reportConversation } from "./v1-messages.js";
+import { asZodArguments, isOldHost } from "./v1-old.js";
 
 /** @typedef {import("@opencode-ai/plugin").Hooks} Hooks */
-/** @typedef {Pick<import("../index.js").HostConfig, "shell" | "permission"> & {skills?: {paths?: string[]}, agent?: import("./output.js").Agents}} Config */
-/** @typedef {{command?: string, skill?: unknown, tickets: string[], rewrite?: import("../index.js").Rewrite}} Call */
+/** @typedef {import("@opencode-ai/plugin").PluginInput["client"]} Client */
+/**
+ * @typedef {Pick<import("../index.js").HostConfig, "shell" | "permission">
+ *   & {skills?: {paths?: string[]}, agent?: Record<string, {permission?: unknown} | undefined>}} Config
+ */
 
 /** A call is remembered long after its end: some providers reuse ids, and an unknown one passes for the user's. */
 const REMEMBERED_CALLS = 10_000;
@@ -23,43 +26,34 @@ export function start(addon, { client, directory }, options) {
   let config = {};
   /** @type {unknown} */
   let configFailure;
-  /** @type {Map<string, Call>} */
-  const calls = new Map();
-  const tools = new Map(addon.toolDefinitions({ directory }).map((tool) => [tool.name, tool]));
-  const sessions = new Sessions(addon, {
-    parentOf: async (id) => (await sessionInfo(client, id))?.parentID,
-    // Read each time, since a later plugin may replace the shell.
-    facts: () => ({ directory, shell: config.shell || undefined }),
-  });
-  const messages = startMessages(addon, client, (id) => sessions.describe(id));
-  const shellOutput = new Output(addon, {
+  /** By session. A message may change the agent while an earlier one's calls still run. @type {Map<string, Set<string>>} */
+  const agents = new Map();
+  const mail = new Mail(client);
+  const relay = new Relay(addon, {
     directory,
     options,
-    config: () => config,
-    rulesOf: async (id) => (await sessionInfo(client, id))?.permission,
+    // Read each time, since a later plugin may replace the shell.
+    shell: () => config.shell || undefined,
+    parentOf: async (id) => (await sessionInfo(client, id))?.parentID,
+    permissionsOf: async (id) => ({
+      general: config.permission,
+      agents: [...(agents.get(id) ?? ["", ...Object.keys(config.agent ?? {})])].map((name) => config.agent?.[name]?.permission),
+      session: (await sessionInfo(client, id))?.permission,
+    }),
+    toast: (message) => client.tui.showToast({ body: { message, variant: "info" } }),
+    mail: mail.host,
   });
-
-  /** @param {import("../index.js").ToolDefinition} tool @returns {import("@opencode-ai/plugin").ToolDefinition} */
-  const define = ({ name, description, schema }) => ({
-    description,
-    args: /** @type {never} */ (schema.properties),
-    execute: (args, context) => sessions.runTool(context.sessionID, { tool: name, args }, (title) => quietly(() => context.metadata({ title }))),
-  });
+  if (isOldHost) process.once("exit", () => relay.sessions.closeAtExit());
 
   return {
-    tool: Object.fromEntries([...tools.values()].map((tool) => [tool.name, define(tool)])),
-
-    // opencode would otherwise mark every argument as required.
-    async "tool.definition"({ toolID }, definition) {
-      const tool = tools.get(toolID);
-      if (tool) Object.assign(definition, { jsonSchema: tool.schema });
-    },
+    ...ownTools(relay),
+    ...toolCalls(addon, relay, () => configFailure),
 
     async config(merged) {
       config = /** @type {Config} */ (merged);
       try {
         const users = { shell: config.shell || undefined, permission: config.permission, skillPaths: config.skills?.paths };
-        const { shell, permission, skillPaths } = addon.configureHost({ directory, ...users });
+        const { shell, permission, skillPaths } = addon.configureHost({ directory, ...users, needsSkillDescriptions: isOldHost });
         Object.assign(config, shell && { shell }, permission && { permission }, skillPaths && { skills: { ...config.skills, paths: skillPaths } });
       } catch (error) {
         // opencode only logs what this hook throws.
@@ -68,50 +62,72 @@ export function start(addon, { client, directory }, options) {
     },
 
     async "chat.message"({ sessionID }, { message, parts }) {
-      shellOutput.sawAgent(sessionID, message.agent);
+      agents.set(sessionID, (agents.get(sessionID) ?? new Set()).add(message.agent));
       await quietly(async () => {
-        const request = parts.flatMap((part) => (part.type === "text" && !part.synthetic ? [part.text.slice(0, 1000)] : [])).join(" ");
-        const session = sessions.expectTurn(sessionID, request);
-        const mail = await messages.prompted(sessionID, session, { message, parts });
-        const text = [addon.takeNotes(await session), mail].filter(Boolean).join("\n\n");
+        mail.sawPrompt(sessionID, message);
+        const typed = parts.flatMap((part) => (part.type === "text" && !part.synthetic ? [part.text] : []));
+        const { text, mode } = await relay.prompted(sessionID, { text: typed.join("\n"), mode: message.agent });
+        if (mode) agents.get(sessionID)?.add((message.agent = mode));
         // Parts are ordered by their ids.
         const id = `${parts.at(-1)?.id ?? `prt_${message.id}`}r`;
         if (text) parts.push({ id, sessionID, messageID: message.id, type: "text", text, synthetic: true });
       });
     },
 
-    async "experimental.chat.system.transform"({ sessionID }, { system }) {
-      if (!sessionID) return;
-      sessions.confirmTurn(sessionID);
-      await messages.requested(sessionID);
-      await quietly(async () => {
-        const { text } = addon.inject(await sessions.describe(sessionID));
-        // A second system message is rejected by some model servers.
-        if (text) system[0] = system[0] ? `${system[0]}\n\n${text}` : text;
-      });
-    },
+    "experimental.chat.system.transform": async ({ sessionID }, { system }) => addTo(system, sessionID && (await relay.requested(sessionID))),
+    event: async ({ event }) => void (await quietly(() => Promise.all([report(relay, event), reportConversation(relay.messages, event)]))),
+    dispose: () => relay.close(),
+  };
+}
 
-    async "tool.execute.before"({ tool, sessionID, callID }, { args }) {
-      const tickets = calls.get(callID)?.tickets ?? [];
-      calls.delete(callID);
-      calls.set(callID, { command: typeof args?.command === "string" ? args.command : undefined, skill: args?.name, tickets });
+/** A second system message is rejected by some model servers. @param {string[]} system @param {string | undefined} text */
+function addTo(system, text) {
+  if (text) system[0] = system[0] ? `${system[0]}\n\n${text}` : text;
+}
+
+/** @param {Relay} relay @returns {Hooks} */
+function ownTools({ tools, sessions }) {
+  /** @param {import("../index.js").ToolDefinition} tool @returns {import("@opencode-ai/plugin").ToolDefinition} */
+  const define = ({ name, description, schema }) => ({
+    description,
+    args: /** @type {never} */ (isOldHost ? asZodArguments(schema) : schema.properties),
+    execute: (args, context) => sessions.runTool(context.sessionID, { tool: name, args }, (title) => quietly(() => context.metadata({ title }))),
+  });
+  return {
+    tool: Object.fromEntries(tools.map((tool) => [tool.name, define(tool)])),
+
+    // opencode would otherwise mark every argument as required.
+    async "tool.definition"({ toolID }, definition) {
+      const tool = tools.find(({ name }) => name === toolID);
+      if (tool) Object.assign(definition, { jsonSchema: tool.schema });
+    },
+  };
+}
+
+/** @param {import("./addon.js").Addon} addon @param {Relay} relay @param {() => unknown} configFailure @returns {Hooks} */
+function toolCalls(addon, relay, configFailure) {
+  /** @type {Map<string, import("./relay.js").Call & {command?: string}>} */
+  const calls = new Map();
+  /** @param {{tool: string, sessionID: string, callID: string}} input */
+  const callOf = ({ tool, sessionID, callID }) => ({ tickets: [], ...calls.get(callID), sessionId: sessionID, callId: callID, tool });
+
+  return {
+    async "tool.execute.before"(input, { args }) {
+      const call = { ...callOf(input), command: typeof args?.command === "string" ? args.command : undefined, skill: undefined, rewrite: undefined };
+      calls.delete(input.callID);
+      calls.set(input.callID, call);
       if (calls.size > REMEMBERED_CALLS) calls.delete(calls.keys().next().value ?? "");
-      if (configFailure) throw refusal(configFailure);
-      const verdict = addon.guard({ ...(await sessions.inTurn(sessionID)), tool, args, callId: callID });
-      if (verdict.decision === "deny") throw new Error(verdict.reason);
-      if (args) Object.assign(args, verdict.changes);
-      const call = calls.get(callID);
-      if (tool === "bash" && call?.command) call.rewrite = await shellOutput.rewrite(await sessions.describe(sessionID), args);
+      if (configFailure()) throw refusal(configFailure());
+      await relay.before(call, args);
     },
 
     async "shell.env"({ sessionID, callID }, output) {
       if (!sessionID) return;
       // The user's own `!command` has an id too, but has not passed the hook above.
-      const call = callID ? calls.get(callID) : { tickets: [] };
-      const start = { ...(await sessions.describe(sessionID)), command: call?.command };
-      const { variables, ticket } = addon.shellEnvironment({ ...start, issuer: call ? "model" : "user" });
-      Object.assign(variables, callID && calls.get(callID)?.rewrite?.variables);
-      if (ticket) call?.tickets.push(ticket);
+      const call = callID ? calls.get(callID) : callOf({ tool: "bash", sessionID, callID: "" });
+      const variables = call
+        ? await relay.environment({ ...call, sessionId: sessionID }, call.command)
+        : addon.shellEnvironment({ ...(await relay.sessions.describe(sessionID)), issuer: "user" }).variables;
       // A later plugin may assign a whole new object, which must not drop the ticket.
       let env = Object.assign(output.env, variables);
       Object.defineProperty(output, "env", {
@@ -122,76 +138,43 @@ export function start(addon, { client, directory }, options) {
       });
     },
 
-    async "tool.execute.after"({ tool, sessionID, callID, args }, result) {
-      const call = calls.get(callID);
+    async "tool.execute.after"(input, result) {
+      const call = calls.get(input.callID);
       if (call) call.command = undefined;
-      if (tool === "skill" && call && args.name !== call.skill) {
-        args.name = call.skill;
-        Object.assign(result, { title: `Loaded skill: ${call.skill}`, metadata: { ...result.metadata, name: call.skill } });
-      }
-      const exitCode = Number.isInteger(result?.metadata?.exit) ? result.metadata.exit : undefined;
-      if (tool === "bash") await shellOutput.present(await sessions.describe(sessionID), { command: args?.command, exitCode, rewrite: call?.rewrite }, result);
-      // An MCP tool's result has no `output`.
-      const output = typeof result?.output === "string" ? result.output : undefined;
-      const finished = { tool, args, callId: callID, output: output ?? "", exitCode, ticket: call?.tickets.shift() };
-      const revised = addon.afterTool({ ...(await sessions.describe(sessionID)), ...finished });
-      if (output !== undefined) result.output = revised ?? output;
+      await relay.after(callOf(input), input.args, result ?? {});
     },
-
-    async event({ event }) {
-      await quietly(async () => {
-        if (event.type === "session.created") sessions.created(event.properties.info.id, event.properties.info.parentID);
-        const mail = messages.event(event);
-        if (event.type === "session.status" && event.properties.status.type !== "idle") sessions.confirmTurn(event.properties.sessionID);
-        // The after hook is not called for a tool that failed.
-        const part = event.type === "message.part.updated" ? event.properties.part : undefined;
-        if (part?.type === "tool" && part.state.status === "error") addon.toolFailed({ ...(await sessions.describe(part.sessionID)), callId: part.callID });
-        if (event.type === "session.idle") await sessions.endTurn(event.properties.sessionID);
-        if (event.type === "session.deleted") await sessions.forget(event.properties.info.id);
-        if (event.type === "session.compacted") addon.sessionCompacted(await sessions.describe(event.properties.sessionID));
-        await mail;
-      });
-    },
-
-    dispose: async () => void (await Promise.all([messages.close(), sessions.close()])),
   };
 }
 
-/** @param {import("@opencode-ai/plugin").PluginInput["client"]} client @param {string} id @returns {Promise<{parentID?: string, permission?: unknown} | undefined>} */
+/** @param {Relay} relay @param {Parameters<NonNullable<Hooks["event"]>>[0]["event"]} event */
+function report(relay, { type, properties }) {
+  if (type === "session.created") return relay.created(properties.info.id, properties.info.parentID);
+  if (type === "session.status" && properties.status.type !== "idle") return relay.running(properties.sessionID);
+  if (type === "session.idle") return relay.idle(properties.sessionID);
+  if (type === "session.deleted") return relay.forget(properties.info.id);
+  if (type === "session.compacted") return relay.compacted(properties.sessionID);
+  // The after hook is not called for a tool that failed.
+  const part = type === "message.part.updated" ? properties.part : undefined;
+  return part?.type === "tool" && part.state.status === "error" ? relay.failed(part.sessionID, part.callID) : undefined;
+}
+
+/** @param {Client} client @param {string} id @returns {Promise<{parentID?: string, permission?: unknown} | undefined>} */
 async function sessionInfo(client, id) {
   const { data, error } = await client.session.get({ path: { id } });
-  // Taking a subagent for a root session would leave it unbound.
-  if (error && !("name" in error && error.name === "NotFoundError")) throw new Error("opencode-relay could not look this session up. Try again.");
+  if (error && !("name" in error && error.name === "NotFoundError")) throw lookUpFailure();
   return data;
 }
-
-/** For hooks in which a throw would end the turn or reach stderr. @param {() => unknown} work */
-async function quietly(work) {
-  try {
-    await work();
-  } catch {
-    // The guard meets the same fault at the next tool call, and reports it there.
-  }
-}
-
-/** @param {unknown} cause */
-const refusal = (cause) => new Error(`opencode-relay could not start, so tools are refused: ${messageOf(cause)}.`);
 
 /**
  * In place of a plugin that could not start.
  * @param {unknown} cause
  * @returns {Hooks}
  */
-export function refusingHooks(cause) {
-  const refuse = async () => {
-    throw refusal(cause);
-  };
-  const names = ["list_project", "switch_project", "register_project", "leave_project", "cleanup_worktrees", "worktree", "agent_comm"];
+export function refuseAll(cause) {
+  const { tools, refuse, context } = refusing(cause);
   return {
-    tool: Object.fromEntries(names.map((name) => [name, { description: "Unavailable; says why.", args: {}, execute: refuse }])),
+    tool: Object.fromEntries(tools.map(({ name, ...tool }) => [name, { ...tool, args: {} }])),
     "tool.execute.before": refuse,
-    async "experimental.chat.system.transform"(_, { system }) {
-      system[0] = `${system[0] ?? ""}\n\n${refusal(cause).message} Tell the user.`;
-    },
+    "experimental.chat.system.transform": async (_, { system }) => addTo(system, context),
   };
 }
