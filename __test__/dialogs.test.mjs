@@ -5,14 +5,14 @@ import test from "ava";
 import { makeHome, put } from "./support/home.mjs";
 import { standInHypa } from "./support/hypa.mjs";
 import { startModel } from "./support/model.mjs";
-import { opencode, prepareOpencode } from "./support/opencode.mjs";
+import { onBoth, prepareOpencode } from "./support/opencode.mjs";
 import { needs, packageRoot } from "./support/programs.mjs";
 import { samples } from "./support/samples.mjs";
 
 /** The real TUI on a tmux server of its own. */
-async function startTui(t, home, env) {
+async function startTui(t, home, command, env) {
   const tmux = async (...args) => (await promisify(execFile)("tmux", ["-u", "-f", "/dev/null", "-S", `${home.tmp}/tmux`, ...args], { env })).stdout;
-  await tmux("new-session", "-d", "-x", "170", "-y", "60", "-c", home.dir, opencode);
+  await tmux("new-session", "-d", "-x", "170", "-y", "60", "-c", home.dir, ...command);
   t.teardown(() => tmux("kill-server"));
 
   /** Polls until the screen matches, and returns it. */
@@ -39,7 +39,7 @@ async function startTui(t, home, env) {
   return { see, enter, hypa: () => dialog("hypa", "Hypa diagnostics", /last rewrite:/), relay: () => dialog("relay", "Relay status", /output saved:/) };
 }
 
-needs(test, "tmux")("both dialogs open in the real TUI, and are fresh each time", async (t) => {
+onBoth(needs(test, "tmux"))("both dialogs open in the real TUI, are fresh each time, and progress is shown", async (t, { command }) => {
   const home = await makeHome(t);
   const binary = `${home.bin}/stand-in`;
   put(home.bin, { "stand-in": standInHypa(`${home.tmp}/calls`), noisy: `#!/bin/sh\ncat <<'END'\n${samples.tap.output}END` });
@@ -48,7 +48,7 @@ needs(test, "tmux")("both dialogs open in the real TUI, and are fresh each time"
   const model = await startModel([{ tool: "switch_project", args: { project_id: "app" } }, ...commands, { text: "All finished." }]);
   t.teardown(model.close);
   const env = prepareOpencode(home, model.url, { config: { plugin: [[packageRoot, { binary }]] } });
-  const tui = await startTui(t, home, { ...env, TERM: "xterm-256color", OPENCODE_HYPA_REWRITE_TIMEOUT_MS: "60000" });
+  const tui = await startTui(t, home, command, { ...env, TERM: "xterm-256color", OPENCODE_HYPA_REWRITE_TIMEOUT_MS: "60000" });
   const shows = (screen, rows) => t.deepEqual(rows.filter((row) => !screen.match(row)), [], screen);
 
   await tui.see(/scripted/);
@@ -62,6 +62,13 @@ needs(test, "tmux")("both dialogs open in the real TUI, and are fresh each time"
   await tui.see(/All finished/);
   shows(await tui.hypa(), ["input: git status", "command: hypa git status", "outcome: Rewritten", /time: \d{4}-\d\d-\d\dT/]);
   shows(await tui.relay(), ["project: app", `worktree: ${home.worktrees}/app/`, "branch: opencode/", /sandbox: (namespace|landlock|seatbelt)/, /output saved: \d+ kB .* in 1 output/]);
+
+  // The worktree comes back at the next turn's start, when no tool call can show progress.
+  home.configure({ worktree: { on_create: `echo $((6 * 7)) packages; until [ -e ${home.tmp}/seen ]; do sleep 0.1; done` } });
+  await home.sh(`rm -r ${home.worktrees}/app/ses*`);
+  await tui.enter("Once more", /Once more/);
+  await tui.see(/42 packages/);
+  put(home.tmp, { seen: "" });
 });
 
 test("the dialogs name a missing binary, a bad setting and a broken config", async (t) => {

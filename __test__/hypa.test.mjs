@@ -2,7 +2,7 @@ import fs from "node:fs";
 import test from "ava";
 import { makeHome, put, read } from "./support/home.mjs";
 import { standInHypa } from "./support/hypa.mjs";
-import { runOpencode } from "./support/opencode.mjs";
+import { onBoth } from "./support/opencode.mjs";
 import { find, needs, packageRoot } from "./support/programs.mjs";
 import { samples } from "./support/samples.mjs";
 
@@ -80,20 +80,21 @@ test("Hypa gets no command that the guard refuses, that it would change, or that
   t.deepEqual(offered(), []);
 });
 
-test("in the real opencode no rewrite slips past a permission rule", async (t) => {
-  const { home, binary } = await withStandIn(t);
+onBoth(test)("no rewrite slips past a permission rule", async (t, { runOpencode }) => {
+  const { home, binary } = await withStandIn(t, { permissions: { enabled: true, rules: [{ action: "bash", resource: "touch relay*", effect: "deny" }] } });
   const config = {
     plugin: [[packageRoot, { binary }]],
     permission: { bash: { "touch general*": "deny" } },
     agent: { build: { permission: { bash: { "touch agent*": "deny" } } } },
   };
-  const steps = ["general", "agent", "allowed"].map((name) => ({ tool: "bash", args: { command: `touch ${name}` } }));
+  const names = ["general", "agent", "allowed", "relay"];
+  const steps = names.map((name) => ({ tool: "bash", args: { command: `touch ${name}` } }));
   const { results } = await runOpencode(home, { steps, config });
-  t.deepEqual(["general", "agent", "allowed"].map((name) => fs.existsSync(`${home.dir}/${name}`)), [false, false, true]);
+  t.deepEqual(names.map((name) => fs.existsSync(`${home.dir}/${name}`)), [false, false, true, false]);
   t.regex(results[2].text, /^\[hypa GenericWrapper\] touch allowed/);
 });
 
-needs(test, "hypa")("the real Hypa runs in the real opencode, confined", async (t) => {
+onBoth(needs(test, "hypa"))("the real Hypa runs in the real opencode, confined", async (t, { runOpencode }) => {
   const files = { escape: '#!/bin/sh\necho x > "$(cat target)/README.md"', words: '#!/bin/sh\nprintf "<%s>" "$@"' };
   const home = await makeHome(t, { files });
   await home.commit({ target: home.main });
@@ -106,7 +107,7 @@ needs(test, "hypa")("the real Hypa runs in the real opencode, confined", async (
   t.true(results[3].text.includes("<a  b><c'd><>"), results[3].text);
   t.regex(results[4].text, /^\[hypa Rewritten\].*\n[^]*more/);
   t.deepEqual(await home.mainCopy(), before);
-  t.is(events.find((event) => event.part?.tool === "bash").part.state.metadata.hypaRewrite.outcome, "Rewritten");
+  t.regex(JSON.stringify(events.find((event) => ["bash", "shell"].includes(event.part?.tool)).part.state.metadata), /"hypaRewrite":\{[^}]*"outcome":"Rewritten"/);
   t.is(await home.sh("git status --short --ignored", JSON.parse(results[0].text).workdir), "");
   t.is(stderr, "");
 });

@@ -3,19 +3,25 @@ import { agent, comm, eventually, trySend, woken } from "./messages/agents.mjs";
 import { Tmux } from "./messages/tmux.mjs";
 import { makeHome, put, read } from "./support/home.mjs";
 import { startModel, textOf } from "./support/model.mjs";
-import { opencode, prepareOpencode, runOpencode } from "./support/opencode.mjs";
+import { onBoth, prepareOpencode } from "./support/opencode.mjs";
 import { needs, packageRoot } from "./support/programs.mjs";
 
 const call = (action, args) => ({ tool: "agent_comm", args: { action, ...args } });
-const lastPrompt = (request) => textOf(request.messages.findLast(({ role }) => role === "user").content);
+
+/** opencode 2 gives its reminders about plan mode as messages of their own. */
+function lastPrompt({ messages }) {
+  const since = messages.findLastIndex(({ role }, index) => role !== "user" && messages[index + 1]?.role === "user");
+  return messages.slice(since + 1).filter(({ role }) => role === "user").map(({ content }) => textOf(content)).join("\n");
+}
+const PLAN_MODE = /CRITICAL: Plan mode|You are in Plan mode/;
 
 /** The real opencode's TUI, in the real tmux. */
-async function startTui(t, home, steps, config) {
+async function startTui(t, home, command, steps, config) {
   const [tmux, model] = [new Tmux(home), await startModel(steps)];
   t.teardown(() => (tmux.close(), model.close()));
   const shell = tmux.open(["sh"]);
   // Below a launcher, as npm installs it.
-  const pane = tmux.open(["sh", "-c", '"$0"; echo "exited with $?"; exec sh', opencode], prepareOpencode(home, model.url, { config }), home.main);
+  const pane = tmux.open(["sh", "-c", '"$0" "$@"; echo "exited with $?"; exec sh', ...command], prepareOpencode(home, model.url, { config }), home.main);
   await tmux.until(pane, /scripted/);
   async function type(text) {
     tmux.keys(pane, "-l", text);
@@ -25,10 +31,10 @@ async function startTui(t, home, steps, config) {
   return { tmux, model, shell, pane, type };
 }
 
-needs(test.serial, "tmux")("two real opencodes exchange a message and an answer, the woken one in plan mode", async (t) => {
+onBoth(needs(test.serial, "tmux"))("two real opencodes exchange a message and an answer, the woken one in plan mode", async (t, { command, runOpencode }) => {
   const home = await makeHome(t);
   const steps = [call("identify", { name: "web" }), { text: "Ready now." }, call("send", { surface: "agent:api", message: "Port\n8080" }), { text: "Answered." }];
-  const { tmux, model, shell, pane, type } = await startTui(t, home, steps);
+  const { tmux, model, shell, pane, type } = await startTui(t, home, command, steps);
   await type("Take a name");
   await tmux.until(pane, /Ready now/);
 
@@ -41,8 +47,8 @@ needs(test.serial, "tmux")("two real opencodes exchange a message and an answer,
   t.regex(answer, /^Delivered to agent:web.*\n\n\[From agent:web, .*app:main\]\nPort\n8080\n/);
   t.regex(list, new RegExp(`title\nagent:web \\(tmux:${pane}\\) \\| \\w+ \\| app \\| main \\| A session$`));
   t.regex(conversation, /user: Take a name\ntool: agent_comm\nassistant: Ready now.\nmessage: \(From agent:api.*\n {2}Which port\?\n/);
-  t.regex(lastPrompt(model.seen.requests[2]), /^\[From agent:api, .*\]\nWhich port\?\nBe brief\.\n[^]*Plan Mode/);
-  t.notRegex(lastPrompt(model.seen.requests[0]), /Plan Mode/);
+  t.regex(lastPrompt(model.seen.requests[2]), /^\[From agent:api, .*\]\nWhich port\?\nBe brief\.\n/m);
+  t.deepEqual([0, 2].map((index) => PLAN_MODE.test(lastPrompt(model.seen.requests[index]))), [false, true]);
 
   const other = await agent(home, "other");
   const whileBusy = async () => ({ text: await comm(other, "send", { surface: "web", message: "When you have time" }) });
@@ -50,7 +56,7 @@ needs(test.serial, "tmux")("two real opencodes exchange a message and an answer,
   await type("Tell api");
   await tmux.until(pane, /Queued for agent:web: it is busy[^]*When you have time[^]*Now I have/);
   t.regex(model.seen.results.at(-1).text, /^Queued for agent:api: it is stopped/);
-  t.deepEqual(model.seen.requests.slice(-2).map((request) => /CRITICAL: Plan mode/.test(lastPrompt(request))), [false, true]);
+  t.deepEqual(model.seen.requests.slice(-2).map((request) => PLAN_MODE.test(lastPrompt(request))), [false, true]);
   await type("/exit");
   await tmux.until(pane, /exited with 0/);
   t.regex(await comm(other, "list"), /agent:web \| stopped/);
@@ -65,10 +71,10 @@ needs(test.serial, "tmux")("two real opencodes exchange a message and an answer,
   t.deepEqual(["8080", "It moved to 9090", "One more thing"].map((text) => heard.split(text).length - 1), [0, 1, 1]);
 });
 
-needs(test.serial, "tmux", "pgrep")("an opencode without the plugin is found, messaged and read in tmux, and nothing else is", async (t) => {
+onBoth(needs(test.serial, "tmux", "pgrep"))("an opencode without the plugin is found, messaged and read in tmux, and nothing else is", async (t, { command }) => {
   const home = await makeHome(t);
   const steps = [{ text: "It is 8080." }, { tool: "bash", args: { command: "touch approved" } }];
-  const { tmux, model, shell, pane, type } = await startTui(t, home, steps, { plugin: [], permission: { bash: "ask" } });
+  const { tmux, model, shell, pane, type } = await startTui(t, home, command, steps, { plugin: [], permission: { bash: "ask" } });
   const lookalike = tmux.open(["sh", "-c", String.raw`printf '\033[?1049h\033]2;OpenCode\007%s\n' "$0"; exec sh`, tmux.screen(pane)]);
   const env = tmux.variables(shell);
   const [api, chat] = await Promise.all([agent(home, "api", { env }), agent(home, "chat", { env: { ...env, CC_SESSION_KEY: "a" } })]);

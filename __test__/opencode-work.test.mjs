@@ -4,13 +4,13 @@ import test from "ava";
 import { cli } from "./support/cli.mjs";
 import { makeHome, put, read } from "./support/home.mjs";
 import { startModel } from "./support/model.mjs";
-import { opencode, prepareOpencode, runOpencode } from "./support/opencode.mjs";
+import { onBoth, prepareOpencode } from "./support/opencode.mjs";
 
 const call = (tool, args) => ({ tool, args });
 const worktree = (action) => call("worktree", { action });
 const texts = (run) => run.results.map((result) => result.text);
 
-test.serial("from a chat to a merge", async (t) => {
+onBoth(test.serial)("from a chat to a merge", async (t, { runOpencode }) => {
   const home = await makeHome(t, { config: { projects: { items: [{ id: "app", allow_merge: true }] } } });
   const message = (prompt, steps, session) => runOpencode(home, { prompt, steps, session, env: { CC_SESSION_KEY: "wecom:a" } });
   const enter = call("switch_project", { project_id: "app", worktree: "login" });
@@ -40,7 +40,7 @@ const laterChanges = {
   "gpt-5": (from, to) => call("apply_patch", { patchText: `*** Begin Patch\n*** Update File: f.txt\n@@\n-${from}\n+${to}\n*** End Patch` }),
 };
 for (const [modelID, stale] of Object.entries(changes)) {
-  test.serial(`the user's edit between two processes survives ${stale.tool}`, async (t) => {
+  onBoth(test.serial)(`the user's edit between two processes survives ${stale.tool}`, async (t, { runOpencode }) => {
     const home = await makeHome(t, { files: { "f.txt": "begin\nlimit = 1\nend\n" } });
     const [look, change] = [call("read", { filePath: "f.txt" }), laterChanges[modelID]];
     const config = { formatter: { stamp: { command: ["sh", "-c", 'echo formatted >> "$0"', "$FILE"], extensions: [".txt"] } } };
@@ -55,14 +55,14 @@ for (const [modelID, stale] of Object.entries(changes)) {
   });
 }
 
-test.serial("watch catches a violation in an opencode without the plugin, and passes a good run", async (t) => {
+onBoth(test.serial)("watch catches a violation in an opencode without the plugin, and passes a good run", async (t, { command }) => {
   const home = await makeHome(t);
   const edit = call("edit", { filePath: "opencode_target.md", oldString: "user", newString: "agent" });
   const model = await startModel([edit, { text: "Blindly." }, call("read", { filePath: "opencode_target.md" }), edit, { text: "Carefully." }]);
   t.teardown(model.close);
   const options = { cwd: home.main, env: prepareOpencode(home, model.url, { config: { plugin: [] } }) };
   await cli(home, ["watch", "init"], options);
-  put(home.main, { "guard_config.json": JSON.stringify({ opencode_command: [opencode] }), "opencode_target.md": "user 1\n" });
+  put(home.main, { "guard_config.json": JSON.stringify({ opencode_command: command }), "opencode_target.md": "user 1\n" });
 
   const bad = await cli(home, ["watch", "run", "Edit it"], options);
   t.regex(bad.stdout, /^ACTION GUARD ERROR: opencode_target.md had changed, and `edit` edited it at step 1 before it was read.\nBlindly.\n/);

@@ -2,7 +2,7 @@ import fs from "node:fs";
 import path from "node:path";
 import test from "ava";
 import { makeHome, put, read } from "./support/home.mjs";
-import { runOpencode } from "./support/opencode.mjs";
+import { onBoth } from "./support/opencode.mjs";
 import { lines, logLine, name, samples } from "./support/samples.mjs";
 
 const NOISY = samples["cargo test"].output;
@@ -163,7 +163,7 @@ test("it serves sessions outside general.home, and leaves all alone when off or 
   t.is((await session.bash("noisy 1")).output, NOISY);
 });
 
-test("in the real opencode an early error outlives the host's cut, and the whole can be read", async (t) => {
+onBoth(test)("an early error outlives the host's cut, and the whole can be read", async (t, { runOpencode }) => {
   const long = lines(3000, (n) => (n === 500 ? "Error: no such module" : ` ✓ case ${n}`));
   const home = await makeHome(t, { files: { long, noisy: NOISY, run: '#!/bin/sh\ncat "$1"; exit 1' } });
   const readWhole = (results) => ({ tool: "read", args: { filePath: savedFile(results.at(-1).text) } });
