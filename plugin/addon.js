@@ -9,8 +9,18 @@ const fs = require("node:fs");
 
 /** @typedef {typeof import("../index.js")} Addon */
 
+/** Some package managers install both Linux packages, and musl's loader would try glibc's as if it were its own. */
+function isMusl() {
+  try {
+    const loader = `/lib/ld-musl-${process.arch === "arm64" ? "aarch64" : "x86_64"}.so.1`;
+    return fs.existsSync(loader) && fs.readFileSync("/proc/self/maps", "latin1").includes("/ld-musl-");
+  } catch {
+    return false;
+  }
+}
+
 /** @type {Record<string, string[]>} */
-const LIBRARIES = { linux: ["-gnu", "-musl"], win32: ["-msvc"] };
+const LIBRARIES = { linux: isMusl() ? ["-musl", "-gnu"] : ["-gnu", "-musl"], win32: ["-msvc"] };
 
 const platforms = (LIBRARIES[process.platform] ?? [""]).map((library) => `${process.platform}-${process.arch}${library}`);
 

@@ -12,7 +12,6 @@ const env = { ...process.env, OPENCODE_RELAY_PACKAGE: path.resolve(fileURLToPath
 const FORWARDED = ["SIGINT", "SIGTERM", "SIGHUP"];
 
 let cause;
-// Some package managers install the glibc package and the musl one. Only one of them starts.
 for (const addon of addonFiles()) {
   const child = spawn(path.join(addon, "../bin/opencode-relay"), process.argv.slice(2), { env, stdio: "inherit" });
   for (const signal of FORWARDED) process.on(signal, () => child.kill(signal));
