@@ -28,7 +28,7 @@ function pack(manifest, source, destination) {
 
 /** @param {string} destination @param {boolean} isPartial */
 function packAll(destination, isPartial) {
-  const built = platforms.filter(({ folder, manifest }) => manifest.files.every((name) => fs.existsSync(path.join(folder, name))));
+  const built = platforms.filter(({ folder, addon, programs }) => [addon, ...programs].every((name) => fs.existsSync(path.join(folder, name))));
   const missing = platforms.filter((platform) => !built.includes(platform)).map(({ target }) => target);
   if (missing.length > 0 && !isPartial) fail(`Not built: ${missing.join(", ")}. Run scripts/build-platform.mjs for each.`);
   fs.mkdirSync(destination, { recursive: true });
