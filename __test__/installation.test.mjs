@@ -3,7 +3,7 @@
 import fs from "node:fs";
 import test from "ava";
 import { asJson, manifest, platforms } from "../scripts/platforms.mjs";
-import { Home, makeHome, read } from "./support/home.mjs";
+import { Home, makeHome, put, read } from "./support/home.mjs";
 import { onBoth, v1, v2 } from "./support/opencode.mjs";
 import { assertGuarded, built, install, packForRegistry, run, startRegistry } from "./support/packages.mjs";
 import { needs, packageRoot } from "./support/programs.mjs";
@@ -43,6 +43,23 @@ needs(test, "readelf")("the binaries need no OpenSSL, zlib or libgit2, and the a
 
 test("the check that releases run on every system passes on this one", async (t) => {
   t.regex(await run("node", [`${packageRoot}/scripts/smoke.mjs`, packageRoot]), /works\. Sandbox: .* was refused/);
+});
+
+test("prepare builds again only if the sources have changed, and says so if Rust is missing", async (t) => {
+  const home = await makeHome(t, { empty: true });
+  const copy = `${home.root}/checkout`;
+  for (const name of ["Cargo.toml", "Cargo.lock", "build.rs", "config.schema.json", "src", "crates", "scripts"]) {
+    fs.cpSync(`${packageRoot}/${name}`, `${copy}/${name}`, { recursive: true });
+  }
+  // Stand-ins for the compilers, and for what they make.
+  const made = ["target/release/opencode-relay", "target/release/opencode-relay-shell", built.addon, "node_modules/@napi-rs/cli/dist/cli.js"];
+  put(copy, { "package.json": '{"devDependencies": {}}', ...Object.fromEntries(made.map((name) => [name, ""])) });
+  put(home.bin, { cargo: "#!/bin/sh\n" });
+  const prepare = (PATH) => run(process.execPath, [`${copy}/scripts/build.mjs`, "--if-needed"], { env: { PATH } });
+  await prepare(home.bin);
+  await t.notThrowsAsync(prepare(home.dir));
+  fs.appendFileSync(`${copy}/src/lib.rs`, "\n");
+  await t.throwsAsync(prepare(home.dir), { message: /needs Rust/ });
 });
 
 onBoth(test.serial)("opencode installs it by name from a registry", async (t, host) => {
