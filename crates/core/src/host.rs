@@ -36,7 +36,6 @@ pub(crate) fn denies_skill(name: &str) -> bool {
 
 /// With a broken config it sets up the defaults, so that mending the file needs no restart.
 pub fn configure_host(directory: &Path, mut host: HostConfig) -> Result<HostConfig> {
-    crate::install::leave_receipt();
     let home = Setup::defaults()?.home;
     let folders = host.skill_paths.iter().map(|folder| paths::absolute(folder, directory, &home)).collect();
     *SKILLS.lock() = (folders, host.permission.as_ref().and_then(|all| all.get("skill")).cloned().unwrap_or_default());

@@ -213,6 +213,8 @@ pub struct ToolDefinition {
 
 /// The tools for a session in `directory`. With a broken config they are offered, so that they can say what is wrong.
 pub fn tool_definitions(directory: &Path) -> Vec<ToolDefinition> {
+    // Every adapter asks this as it starts.
+    crate::install::leave_receipt();
     let is_served = Setup::current().map_or(true, |setup| setup.serves(directory));
     let define = |tool: &Tool| ToolDefinition { name: tool.name, description: tool.description, schema: tool.schema() };
     let has_mail = Setup::current().map_or(true, |setup| mailbox::is_enabled(&setup));
