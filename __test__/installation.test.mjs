@@ -96,7 +96,7 @@ test.serial("npm pack of a built checkout is self-contained", async (t) => {
   const folder = await install(home, ["--offline", `${home.tmp}/${NAME}-${manifest.version}.tgz`]);
   const { plugin, options } = await init(home, `${folder}/node_modules/.bin/opencode-relay`);
   t.is(plugin, `${folder}/node_modules/${NAME}`);
-  await assertGuarded(t, home, v1, options);
+  for (const host of [v1, v2]) await assertGuarded(t, home, host, options);
 });
 
 // It takes minutes, and the npm and Cargo registries. It installs the last commit.

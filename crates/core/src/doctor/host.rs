@@ -111,7 +111,7 @@ fn shell(check: &mut Check, setup: &Setup, output: &Output) {
     {
         check.problem(
             "its shell is not the launcher, so commands are not sandboxed",
-            "List this plugin after any other that sets `shell`",
+            "List this plugin after any other that sets `shell`, or upgrade opencode",
         );
     }
 }
