@@ -52,9 +52,9 @@ test("prepare builds again only if the sources have changed, and says so if Rust
     fs.cpSync(`${packageRoot}/${name}`, `${copy}/${name}`, { recursive: true });
   }
   // Stand-ins for the compilers, and for what they make.
-  const made = ["target/release/opencode-relay", "target/release/opencode-relay-shell", built.addon, "node_modules/@napi-rs/cli/dist/cli.js"];
+  const made = ["target/any/release/opencode-relay", "target/release/opencode-relay-shell", built.addon, "node_modules/@napi-rs/cli/dist/cli.js"];
   put(copy, { "package.json": '{"devDependencies": {}}', ...Object.fromEntries(made.map((name) => [name, ""])) });
-  put(home.bin, { cargo: "#!/bin/sh\n" });
+  put(home.bin, { cargo: "#!/bin/sh\n", rustc: "#!/bin/sh\necho host: any\n" });
   const prepare = (PATH) => run(process.execPath, [`${copy}/scripts/build.mjs`, "--if-needed"], { env: { PATH } });
   await prepare(home.bin);
   await t.notThrowsAsync(prepare(home.dir));
