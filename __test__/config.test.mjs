@@ -119,7 +119,7 @@ test("[permissions] rules go after the user's own, and only when enabled", async
   const { bash, webfetch, external_directory } = await start();
   t.deepEqual(Object.entries(bash), [["*", "allow"], ["git push*", "ask"]]);
   t.is(webfetch, "deny");
-  t.deepEqual(Object.entries(external_directory), [["*", "deny"], [`${home.worktrees}/*`, "allow"]]);
+  t.deepEqual(Object.entries(external_directory), [["*", "deny"], [`${home.state}/sessions/*/output/*`, "allow"], [`${home.worktrees}/*`, "allow"]]);
   home.configure({ permissions: { rules } });
   t.is((await start()).bash, "allow");
 });

@@ -156,7 +156,8 @@ inBothModes(test, "a switch that fails names the cause and leaves nothing", asyn
   const faults = [
     [/branch `opencode` is in the way/, "git branch opencode", "git branch -D opencode"],
     [/filter.*fail/s, "echo '* filter=x' > .git/info/attributes; git config filter.x.smudge false; git config filter.x.required true", "rm .git/info/attributes"],
-    [/src\/a.txt/, `mv ${blob} .git/aside; rm -rf '${home.worktrees}'`, `mv .git/aside ${blob}`],
+    // Without the main copy's file, which would serve in place of the object.
+    [/src\/a.txt/, `mv ${blob} .git/aside; rm -rf src/a.txt '${home.worktrees}'`, `mv .git/aside ${blob}`],
   ];
   for (const [cause, breakIt, mendIt] of faults) {
     await home.sh(breakIt);

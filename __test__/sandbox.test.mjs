@@ -76,7 +76,7 @@ onEachBackend(test, "a denial adds one line, with the path and what to do", asyn
 onEachBackend(test, "a command behaves as in the plain shell, and leaves nothing behind", async (t, backend) => {
   const home = await homeWith(t, backend);
   const session = await home.bound();
-  t.like(await session.bash("echo out; exit 7"), { exit: 7, output: "out\n" });
+  t.like(await session.bash("echo out; exit 7"), { exit: 7, output: "out\n[exit status 7]" });
   t.like(await session.bash("kill -TERM $$"), { exit: null });
   t.is(await session.run(`yes | head -1; echo "\${PIPESTATUS[0]} \${${TICKET}-gone} $(id -u)"; (echo job) & wait`), `y\n141 gone ${process.getuid()}\njob`);
   t.is(await session.run("git status --short --ignored"), "");
