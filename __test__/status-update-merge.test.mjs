@@ -31,6 +31,19 @@ test("status gives the counts, the conflicts and who else touches a file", async
   t.like((await session.host.api("worktree", { sessionId: session.id, action: "status" })).status, { isPushed: true, conflicts: ["a.txt"] });
 });
 
+test("status lists what git would commit when files and folders swap places, staged or not", async (t) => {
+  const names = ["file", "folder/a", "folder/b", "deep/er/only", "deep.txt", "run", "link", "staged/x"];
+  const home = await makeHome(t, { files: Object.fromEntries(names.map((name) => [name, `${name}\n`])) });
+  const session = await home.bound();
+  const steps = ["rm file; mkdir file; echo 1 > file/in", "rm -r folder; echo 2 > folder", "rm -r deep", "chmod +x run; ln -sf run link", "git rm -qr staged; mkdir -p 新/a; echo 3 > 新/a/b"];
+  for (const step of steps) {
+    await session.run(step);
+    const report = await session.host.api("worktree", { sessionId: session.id, action: "status" });
+    const wanted = await home.sh(`export GIT_INDEX_FILE=${home.root}/index; git read-tree HEAD; git add -A; git -c core.quotePath=false diff --cached --name-only`, session.workdir);
+    t.deepEqual([...new Set(report.files)].sort(), wanted.split("\n").sort());
+  }
+});
+
 test("status sees a squash merge", async (t) => {
   const home = await makeHome(t, { files });
   const session = await home.bound();

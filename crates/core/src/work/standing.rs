@@ -3,8 +3,10 @@
 use std::path::Path;
 
 use bstr::{BString, ByteSlice};
+use git2::build::TreeUpdateBuilder;
 use git2::{
-    AttrCheckFlags, Diff, DiffFindOptions, Index, IndexEntry, IndexEntryExtendedFlag, IndexTime, Oid, Repository, Tree,
+    AttrCheckFlags, Diff, DiffFindOptions, FileMode, Index, IndexEntry, IndexEntryExtendedFlag, IndexTime, Oid,
+    Repository, Tree,
 };
 
 use super::spare_index::SpareIndex;
@@ -131,6 +133,7 @@ impl<'a> Standing<'a> {
 
         let mut attributes = git::open_git_dir(&worktree.git_dir())?;
         attributes.set_workdir(&worktree.workdir, false)?;
+        let (mut removals, mut additions) = (TreeUpdateBuilder::new(), TreeUpdateBuilder::new());
         for (path, version) in differences {
             let name = paths::from_bytes(&path);
             let file = worktree.workdir.join(&name);
@@ -140,7 +143,7 @@ impl<'a> Standing<'a> {
                     || paths::resolve_parent(&file) != paths::resolve(&worktree.workdir).join(&name)
                     || file.is_dir()
                 {
-                    index.remove(&name, 0)?;
+                    removals.remove(Vec::from(path))?;
                 }
                 continue;
             };
@@ -151,13 +154,21 @@ impl<'a> Standing<'a> {
             else {
                 return Ok(None);
             };
-            index.add(&index_entry(path, version.git_mode(), self.own.blob(&bytes)?))?;
+            let mode = match version.git_mode() {
+                tree::LINK => FileMode::Link,
+                tree::EXECUTABLE => FileMode::BlobExecutable,
+                _ => FileMode::Blob,
+            };
+            additions.upsert(Vec::from(path), self.own.blob(&bytes)?, mode)?;
         }
-        Ok(index.write_tree_to(&self.own).ok())
+        // An untouched index knows its tree, but a changed one makes libgit2 read every folder's.
+        let apply = |id, mut changes: TreeUpdateBuilder| changes.create_updated(&self.own, &self.own.find_tree(id)?);
+        let staged = index.write_tree_to(&self.own);
+        Ok(staged.and_then(|id| apply(id, removals)).and_then(|id| apply(id, additions)).ok())
     }
 }
 
-/// Each path whose file differs from the index, with its version unless it is missing. Removals come first.
+/// Each path whose file differs from the index, with its version unless it is missing.
 fn differences(
     index: &Index,
     snapshot: &Snapshot,
