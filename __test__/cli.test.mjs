@@ -16,6 +16,7 @@ test("a person lists, reads, undoes, merges, discards and cleans up", async (t) 
   await session.idle();
 
   t.is((await run("path", "app/登录")).stdout, `${session.workdir}\n`);
+  t.regex((await cli(home, ["diff", "app", "src", "--stat"])).stderr, /cannot be used with/);
   put(home.tmp, { patch: (await cli(home, ["diff"], { cwd: `${session.workdir}/src` })).stdout });
   await home.sh(`git apply --check ${home.tmp}/patch`);
   t.regex(read(`${home.tmp}/patch`), /\+new\r\n/);

@@ -82,7 +82,7 @@ test("an unbound session works in HOME, but not in what is protected", async (t)
 });
 
 test("deny_paths and allow_paths are globs, and a search or a listing shows nothing hidden", async (t) => {
-  const guard = { deny_paths: ["**/.env*", "~/keys/*.pem"], allow_paths: ["**/.env.example", "~/workspace/app/shared"] };
+  const guard = { deny_paths: ["**/.env*", "**/*.secret", "~/keys/*.pem"], allow_paths: ["**/.env.example", "~/workspace/app/shared"] };
   const home = await makeHome(t, { config: { guard } });
   const session = await home.bound();
   const { workdir } = session;
@@ -96,6 +96,7 @@ test("deny_paths and allow_paths are globs, and a search or a listing shows noth
   const answer = `Found 2 matches\n${workdir}/api/.env:\n  Line 1: KEY=hush\n\n${workdir}/api/.env.example:\n  Line 1: KEY=`;
   t.is(await session.must("grep", { pattern: "KEY", answer }), `Found 1 matches\n${workdir}/api/.env.example:\n  Line 1: KEY=`);
   t.is(await session.must("glob", { pattern: "**", answer: `${workdir}/api/.env` }), "No files found");
+  put(workdir, { "api/(admin).secret": "", "api/<b>.secret": "" });
   t.is(await session.must("read", { filePath: "api" }), ".env.example");
 });
 

@@ -39,6 +39,15 @@ test("each outcome of Hypa's has its effect", async (t) => {
   t.is(session.host.printed, "");
 });
 
+test("two sessions whose calls share an id each get their own result", async (t) => {
+  const { home, binary } = await withStandIn(t);
+  const host = await home.start({ pluginOptions: { binary } });
+  const sessions = [await (await host.session()).switch(), await (await host.session()).switch()];
+  const run = ({ id }, index) => host.ask("call", { sessionID: id, tool: "bash", args: { command: `echo ${index}` }, callID: "call_0" });
+  const results = await Promise.all(sessions.map(run));
+  t.deepEqual(results.map(({ metadata }) => metadata.hypaRewrite?.input), ["echo 0", "echo 1"]);
+});
+
 test("variables win over options, a bad value gives the default, and none of them touches the guard", async (t) => {
   const { home, binary } = await withStandIn(t);
   const outcome = async (env, options, command = "echo ask") => (await (await home.start({ env })).api("rewrite", { command, options })).outcome;

@@ -108,14 +108,16 @@ function ownTools({ tools, sessions }) {
 function toolCalls(addon, relay, configFailure) {
   /** @type {Map<string, import("./relay.js").Call & {command?: string}>} */
   const calls = new Map();
+  /** Two sessions' providers may give the same id at once. @param {{sessionID: string, callID: string}} input */
+  const keyOf = ({ sessionID, callID }) => `${sessionID} ${callID}`;
   /** @param {{tool: string, sessionID: string, callID: string}} input */
-  const callOf = ({ tool, sessionID, callID }) => ({ tickets: [], ...calls.get(callID), sessionId: sessionID, callId: callID, tool });
+  const callOf = ({ tool, sessionID, callID }) => ({ tickets: [], ...calls.get(keyOf({ sessionID, callID })), sessionId: sessionID, callId: callID, tool });
 
   return {
     async "tool.execute.before"(input, { args }) {
       const call = { ...callOf(input), command: typeof args?.command === "string" ? args.command : undefined, skill: undefined, rewrite: undefined };
-      calls.delete(input.callID);
-      calls.set(input.callID, call);
+      calls.delete(keyOf(input));
+      calls.set(keyOf(input), call);
       if (calls.size > REMEMBERED_CALLS) calls.delete(calls.keys().next().value ?? "");
       if (configFailure()) throw refusal(configFailure());
       await relay.before(call, args);
@@ -124,9 +126,9 @@ function toolCalls(addon, relay, configFailure) {
     async "shell.env"({ sessionID, callID }, output) {
       if (!sessionID) return;
       // The user's own `!command` has an id too, but has not passed the hook above.
-      const call = callID ? calls.get(callID) : callOf({ tool: "bash", sessionID, callID: "" });
+      const call = callID ? calls.get(keyOf({ sessionID, callID })) : callOf({ tool: "bash", sessionID, callID: "" });
       const variables = call
-        ? await relay.environment({ ...call, sessionId: sessionID }, call.command)
+        ? await relay.environment(call, call.command)
         : addon.shellEnvironment({ ...(await relay.sessions.describe(sessionID)), issuer: "user" }).variables;
       // A later plugin may assign a whole new object, which must not drop the ticket.
       let env = Object.assign(output.env, variables);
@@ -139,7 +141,7 @@ function toolCalls(addon, relay, configFailure) {
     },
 
     async "tool.execute.after"(input, result) {
-      const call = calls.get(input.callID);
+      const call = calls.get(keyOf(input));
       if (call) call.command = undefined;
       await relay.after(callOf(input), input.args, result ?? {});
     },

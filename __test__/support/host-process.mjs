@@ -100,8 +100,8 @@ const operations = {
   },
 
   /** A tool that is neither built in here nor the plugin's does nothing, and answers with its `answer` argument. */
-  async call({ sessionID, tool, args }) {
-    const call = { tool, sessionID, callID: randomUUID() };
+  async call({ sessionID, tool, args, callID = randomUUID() }) {
+    const call = { tool, sessionID, callID };
     let status = "refused";
     try {
       await hooks["tool.execute.before"]?.(call, { args });

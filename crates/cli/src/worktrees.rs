@@ -27,7 +27,7 @@ pub enum Command {
         /// Only these files or folders
         paths: Vec<String>,
         /// Only a summary
-        #[arg(long)]
+        #[arg(long, conflicts_with = "paths")]
         stat: bool,
     },
     /// Fetch, and bring the base into a worktree, keeping uncommitted work

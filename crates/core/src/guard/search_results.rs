@@ -46,8 +46,10 @@ pub(super) fn sift_search(policy: &Policy, output: &str) -> Option<String> {
 /// `read` of a folder prints a name on each line.
 pub(super) fn sift_listing(policy: &Policy, folder: &Path, output: &str) -> Option<String> {
     let is_hidden = |line: &&str| {
-        let is_name = !line.is_empty() && !line.starts_with(['<', '(', '/']);
-        is_name && matches!(policy.zone(&folder.join(line.trim_end_matches('/'))), Zone::Hidden(_))
+        let path = folder.join(line.trim_end_matches('/'));
+        // The host's tags and remarks begin like this, and so do names such as `(admin)`.
+        let is_remark = line.starts_with(['<', '(']) && path.symlink_metadata().is_err();
+        !line.is_empty() && !line.starts_with('/') && !is_remark && matches!(policy.zone(&path), Zone::Hidden(_))
     };
     output
         .lines()
