@@ -1,6 +1,8 @@
 // Carries messages between the core's courier and any host. An adapter reports what its sessions do,
 // and gives the callbacks below. No method throws: after a failure the mail is still in the inbox.
 
+import { UNCONFIRMED_TURN_MS } from "./sessions.js";
+
 /** @typedef {import("../index.js").Session} Session */
 /** @typedef {import("../index.js").Delivery} Delivery */
 /**
@@ -12,9 +14,6 @@
  * @property {(notice: string) => unknown} [notify] Shows a line to the user.
  */
 /** @typedef {{steps: Promise<unknown>, isRunning?: boolean, title?: string, expected?: ReturnType<typeof setTimeout>}} State */
-
-/** A prompt that asks for no reply, or that the host drops, starts no turn, and then no event says so. */
-const UNCONFIRMED_TURN_MS = 10_000;
 
 const ignore = () => undefined;
 

@@ -3,8 +3,8 @@
 
 /** @typedef {import("../index.js").Session} Session */
 
-/** A message that asks for no reply starts no turn, and then no event says that it is over. */
-const UNCONFIRMED_TURN_MS = 10_000;
+/** A prompt that asks for no reply, or that the host drops, starts no turn, and then no event says so. */
+export const UNCONFIRMED_TURN_MS = 10_000;
 
 const ignore = () => {};
 

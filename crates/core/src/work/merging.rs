@@ -1,8 +1,7 @@
 //! Trial merges, and the commit for a real one.
 
-use git2::{Index, Oid, Repository, Signature, Tree};
+use git2::{Index, IndexEntry, IndexTime, Oid, Repository, Signature, Tree};
 
-use super::standing::index_entry;
 use crate::git::{Git, tree};
 use crate::system::paths;
 use crate::{Error, Result};
@@ -36,7 +35,7 @@ pub(super) fn with_markers(repository: &Repository, mut merged: Index, their_nam
         }
     }
     for git2::IndexConflict { ancestor, our, their } in conflicts {
-        let content = |side: &Option<git2::IndexEntry>| match side {
+        let content = |side: &Option<IndexEntry>| match side {
             Some(entry) if matches!(entry.mode, tree::FILE | tree::EXECUTABLE) => {
                 Some(repository.find_blob(entry.id).ok().filter(|blob| !blob.is_binary())?.content().to_vec())
             }
@@ -48,7 +47,7 @@ pub(super) fn with_markers(repository: &Repository, mut merged: Index, their_nam
         let Some(kept) = our.or(their) else { continue };
         let id = marked.flatten().map_or(Ok(kept.id), |(text, _)| repository.blob(&text))?;
         let before = merged.len();
-        merged.add(&index_entry(kept.path.clone().into(), kept.mode, id))?;
+        merged.add(&index_entry(kept.path.clone(), kept.mode, id))?;
         if merged.len() != before + 1 {
             let path = String::from_utf8_lossy(&kept.path);
             return Err(Error::git(format!(
@@ -77,4 +76,22 @@ pub(super) fn fetch_blobs(git: &Git, repository: &Repository, fork: Option<Oid>,
         }
     }
     Ok(())
+}
+
+fn index_entry(path: Vec<u8>, mode: u32, id: Oid) -> IndexEntry {
+    let (ctime, mtime) = (IndexTime::new(0, 0), IndexTime::new(0, 0));
+    IndexEntry {
+        ctime,
+        mtime,
+        dev: 0,
+        ino: 0,
+        mode,
+        uid: 0,
+        gid: 0,
+        file_size: 0,
+        id,
+        flags: 0,
+        flags_extended: 0,
+        path,
+    }
 }

@@ -4,10 +4,7 @@ use std::path::Path;
 
 use bstr::{BString, ByteSlice};
 use git2::build::TreeUpdateBuilder;
-use git2::{
-    AttrCheckFlags, Diff, DiffFindOptions, FileMode, Index, IndexEntry, IndexEntryExtendedFlag, IndexTime, Oid,
-    Repository, Tree,
-};
+use git2::{AttrCheckFlags, Diff, DiffFindOptions, FileMode, Index, IndexEntryExtendedFlag, Oid, Repository, Tree};
 
 use super::spare_index::SpareIndex;
 use crate::Result;
@@ -213,22 +210,4 @@ fn content(file: &Path, version: Version) -> Result<Option<Vec<u8>>> {
         return Ok(Some(paths::to_bytes(&file.read_link().at(file)?).into_owned()));
     }
     Ok(file.metadata().is_ok_and(|found| found.len() <= LARGEST_FILE).then(|| std::fs::read(file).ok()).flatten())
-}
-
-pub(super) fn index_entry(path: BString, mode: u32, id: Oid) -> IndexEntry {
-    let (ctime, mtime) = (IndexTime::new(0, 0), IndexTime::new(0, 0));
-    IndexEntry {
-        ctime,
-        mtime,
-        dev: 0,
-        ino: 0,
-        mode,
-        uid: 0,
-        gid: 0,
-        file_size: 0,
-        id,
-        flags: 0,
-        flags_extended: 0,
-        path: path.into(),
-    }
 }

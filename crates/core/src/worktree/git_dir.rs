@@ -147,7 +147,7 @@ impl Locked<'_> {
     /// The agent can edit these links, and the plugin's own git work must not follow them elsewhere.
     pub fn link_git_dir(&self) -> Result<()> {
         let (git_dir, common) = (self.git_dir(), self.common_dir());
-        // Writing the links would make folders where a main copy used to be.
+        // If the main copy is gone, writing the links would make folders in its place.
         if !git_dir.join("HEAD").exists() {
             self.main_repository()?;
             return Err(Error::git("the worktree's git directory is gone. The next turn makes it again"));
