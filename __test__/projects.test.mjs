@@ -130,9 +130,8 @@ acrossFileSystems("a kill during the copy loses nothing, and the call can be rep
   put(source, Object.fromEntries(Array.from({ length: 1500 }, (_, n) => [`loose/${n}`, `${n}`])));
   const before = tree(source);
   const session = await home.session();
-  const watcher = fs.watch(home.workspace, () => session.host.kill());
+  await session.host.ask("dieOnChange", home.workspace);
   await t.throwsAsync(session.call("register_project", { dir: source }), { message: /the host ended/ });
-  watcher.close();
   await register(await session.resume(await home.start()), { dir: source });
   t.deepEqual(tree(`${home.workspace}/lib`), before);
   t.deepEqual(fs.readdirSync(home.workspace).sort(), ["app", "lib"]);

@@ -126,7 +126,6 @@ class Worker {
 
 for (const [index, mode] of MODES.entries()) {
   test.serial(`no acknowledged edit is lost, and the main copy stays as it is (${mode})`, async (t) => {
-    t.timeout(300_000 + KILLS * 2000);
     const home = await homeFor(t, mode, { files: { ...FILES, ".gitignore": "ignored/\n.env\n", ".worktreeinclude": ".env\n" } });
     await home.repo(`${home.tmp}/lib`, { files: { code: BESIDES["lib/code"] } });
     await home.sh(`git submodule -q add '${home.tmp}/lib'; git commit -qm lib; echo A=1 > .env`);

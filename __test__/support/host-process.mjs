@@ -121,6 +121,9 @@ const operations = {
   /** A later model request of a turn. */
   requested: (sessionID) => hooks["experimental.chat.system.transform"]?.({ sessionID }, { system: [""] }),
 
+  /** From in here, since a busy test process would learn of the change too late. */
+  dieOnChange: (folder) => void fs.watch(folder, () => process.kill(process.pid, "SIGKILL")),
+
   dispose: () => hooks.dispose?.(),
 };
 
