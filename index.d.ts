@@ -15,37 +15,50 @@ export declare class Courier {
   constructor(onMail?: () => void)
   /** Makes a session reachable before its first turn. */
   attend(session: Session): void
+  /** A prompt has come, which may or may not lead to a turn. */
+  expectTurn(sessionId: string): void
+  /** The milliseconds that an expected turn may still take to begin. At 0 it has lapsed, and is to be ended. */
+  timeLeft(sessionId: string): number | null
+  /** The host shows the session as idle. Returns whether that is the end of a turn. */
+  idle(sessionId: string): boolean
   /** Marks the session as busy, and returns what to add to the prompt. */
   prompted(session: Session, prompt: Prompt): Delivery
-  /** For a turn that no prompt announced. */
-  turnBegan(sessionId: string): void
+  /** The host shows that a turn is running. */
+  running(sessionId: string): void
   /** A model request is going out, so what has entered the conversation is stored. */
   requested(sessionId: string): void
   turnEnded(sessionId: string): void
   /** Whether a message may or may not have reached the conversation. */
-  hasDoubts(sessionId: string, isTurnOver: boolean): boolean
+  hasDoubts(sessionId: string): boolean
   /** Decides that from the conversation's prompts and tool results. */
-  settle(sessionId: string, isTurnOver: boolean, conversation: Array<string>): void
+  settle(sessionId: string, conversation: Array<string>): void
   /** The sessions that have mail. */
   due(): Array<string>
   /** What to wake an idle session with. It counts as busy from then on. */
   offer(sessionId: string): Delivery
   /** The host has taken the offer. */
   accepted(sessionId: string): void
+  /** The host has not, so the turn lapses. */
+  declined(sessionId: string): void
   /** Keeps the model's words, for `read`. */
   said(sessionId: string, text: string): void
-  /** Keeps one line about a tool call, for `read`. */
-  called(sessionId: string, summary: string): void
-  /** False if the session is not one of this courier's yet. */
-  titled(sessionId: string, title: string): boolean
+  /** Keeps one line about a tool call, for `read`. `subject` is absent if it failed. */
+  called(sessionId: string, tool: string, subject?: string | undefined | null): void
+  titled(sessionId: string, title: string): void
   /** Removes the mail and the conversation of a session that the user deleted. */
   forget(sessionId: string): void
   /** Its sessions count as stopped from here on. */
   close(): void
 }
 
-/** The output to show in place of a finished call's, or null if it can stay. */
-export declare function afterTool(call: FinishedCall): string | null
+/**
+ * Records what a call has read or changed, and gives what the model is to see of it: a command's output shortened
+ * and with its exit status, a search without hidden files. If it throws, the output must not be shown.
+ */
+export declare function afterTool(call: FinishedCall): Revised
+
+/** `afterTool` on another thread, for an output that is cut, whose file may be very large. */
+export declare function afterToolAsync(call: FinishedCall): Promise<Revised>
 
 /** Identifies this agent, or lists, messages or reads the others. It blocks; `runTool` does the same on another thread. */
 export declare function agentComm(call: AgentCommCall): AgentCommResult
@@ -58,6 +71,8 @@ export interface AgentCommCall {
   directory?: string
   /** The host's shell. Commands count as sandboxed only if it is the one from `configureHost`. */
   shell?: string
+  /** Which opencode's names and conventions its calls have. The default is 1. */
+  major?: 1 | 2
   action: 'identify' | 'list' | 'send' | 'read'
   /** For `send` and `read`: `agent:<name>`, `ws:N/surf:M` or `tmux:%N`. */
   surface?: string
@@ -112,6 +127,8 @@ export interface CleanupRequest {
   directory?: string
   /** The host's shell. Commands count as sandboxed only if it is the one from `configureHost`. */
   shell?: string
+  /** Which opencode's names and conventions its calls have. The default is 1. */
+  major?: 1 | 2
   /** Report the same, and change nothing. */
   dryRun?: boolean
 }
@@ -121,14 +138,19 @@ export declare function cleanupWorktrees(call: CleanupRequest): Array<Cleaned>
 
 export interface CommandOutput {
   sessionId?: string
+  /** For a subagent: the session at the top of its chain of parents. */
   rootSessionId?: string
+  /** Where the host runs the session. The default is `general.home`. */
   directory?: string
+  /** The host's shell. Commands count as sandboxed only if it is the one from `configureHost`. */
   shell?: string
+  /** Which opencode's names and conventions its calls have. The default is 1. */
+  major?: 1 | 2
   command: string
-  /** r" Absent if the command was stopped. */
+  /** Absent if the command was stopped. */
   exitCode?: number | null
   output: string
-  /** r" A file with all of the output, if `output` is only its tail. The result is no longer than that tail. */
+  /** A file with all of the output, if `output` is only its tail. The result is no longer than that tail. */
   outputPath?: string
 }
 
@@ -164,10 +186,15 @@ export interface Dialog {
 
 export interface DialogCall {
   sessionId?: string
+  /** For a subagent: the session at the top of its chain of parents. */
   rootSessionId?: string
+  /** Where the host runs the session. The default is `general.home`. */
   directory?: string
+  /** The host's shell. Commands count as sandboxed only if it is the one from `configureHost`. */
   shell?: string
-  /** r" A name from `dialogDefinitions`. */
+  /** Which opencode's names and conventions its calls have. The default is 1. */
+  major?: 1 | 2
+  /** A name from `dialogDefinitions`. */
   name: string
 }
 
@@ -199,6 +226,8 @@ export interface FailedCall {
   directory?: string
   /** The host's shell. Commands count as sandboxed only if it is the one from `configureHost`. */
   shell?: string
+  /** Which opencode's names and conventions its calls have. The default is 1. */
+  major?: 1 | 2
   callId: string
 }
 
@@ -210,14 +239,26 @@ export interface FinishedCall {
   directory?: string
   /** The host's shell. Commands count as sandboxed only if it is the one from `configureHost`. */
   shell?: string
+  /** Which opencode's names and conventions its calls have. The default is 1. */
+  major?: 1 | 2
   tool: string
   callId?: string
-  /** As they ran, except for a skill's name, which is the one that was asked for. */
+  /** As they ran. */
   args?: Record<string, unknown>
+  /** What the arguments that `guard` changed had been. */
+  replaced?: Record<string, unknown>
+  title?: string
   output: string
   /** A shell command's, unless it was stopped. */
   exitCode?: number
+  /** `output` is only the tail of a command's. */
+  isCut?: boolean
+  /** The file with all of it, unless the text names that as opencode 2 does. */
+  outputPath?: string
+  /** From `shellEnvironment`. */
   ticket?: string
+  /** From `rewrite`. */
+  rewrite?: RewriteRecord
 }
 
 /** Drops the records of a session that the user deleted. Its worktrees stay. */
@@ -262,19 +303,14 @@ export interface HostSettings {
   /** A skill to add without listing it. */
   standInId: string
   standInFile: string
-  /** The rules of `[permissions]` that ask or deny, for `rewrite`. */
-  restrictions: Array<PermissionRule>
 }
 
-export interface HostsMessage {
-  sessionId: string
-  /** For a subagent: the session at the top of its chain of parents. */
-  rootSessionId?: string
-  /** Where the host runs the session. The default is `general.home`. */
-  directory?: string
-  /** The host's shell. Commands count as sandboxed only if it is the one from `configureHost`. */
-  shell?: string
-  text: string
+/** What to hand to `rewrite` for a call that `guard` has allowed, or null if Hypa has no part in it. */
+export declare function hypaOffer(call: ToolCall, options?: Record<string, unknown>): HypaOffer | null
+
+export interface HypaOffer {
+  command: string
+  workdir?: string
 }
 
 export interface HypaOptions {
@@ -320,6 +356,15 @@ export interface ListedAgent {
 
 export declare function listProjects(): Array<Project>
 
+/** A shell call that `guard` has allowed, and that is not over yet. */
+export interface OpenCommand {
+  sessionId: string
+  command?: string
+  workdir?: string
+  /** Its shell has not been started. */
+  isWaiting: boolean
+}
+
 export interface OwnToolCall {
   sessionId: string
   /** For a subagent: the session at the top of its chain of parents. */
@@ -328,6 +373,8 @@ export interface OwnToolCall {
   directory?: string
   /** The host's shell. Commands count as sandboxed only if it is the one from `configureHost`. */
   shell?: string
+  /** Which opencode's names and conventions its calls have. The default is 1. */
+  major?: 1 | 2
   /** A name from `toolDefinitions`. */
   tool: string
   args?: Record<string, unknown>
@@ -348,18 +395,6 @@ export interface PermissionRule {
   resource: string
   effect: PermissionEffect
 }
-
-/** Only what has to change. */
-export interface Presented {
-  output?: string
-  title?: string
-}
-
-/** What the model is to see of a shell command, under the configured engine: shortened, and with its exit status. */
-export declare function presentOutput(result: ShellResult): Presented
-
-/** `presentOutput` on another thread, for a result with an `outputPath`, which may be a very large file. */
-export declare function presentOutputAsync(result: ShellResult): Promise<Presented>
 
 export interface Project {
   id: string
@@ -391,6 +426,8 @@ export interface Registration {
   directory?: string
   /** The host's shell. Commands count as sandboxed only if it is the one from `configureHost`. */
   shell?: string
+  /** Which opencode's names and conventions its calls have. The default is 1. */
+  major?: 1 | 2
   /** A repository's root folder, or a URL to clone. */
   dir: string
   /** The default is the folder's name. */
@@ -400,13 +437,19 @@ export interface Registration {
   move?: boolean
 }
 
-export interface RenamedTool {
-  tool: string
-  /** What `guard` and `afterTool` call it. */
-  coreTool: string
-  argument?: string
-  coreArgument?: string
+/** Only what has to change in a call's result. */
+export interface Revised {
+  output?: string
+  title?: string
+  metadata: Record<string, unknown>
+  /** For the host's record of the call. */
+  args: Record<string, string>
 }
+
+export type Revision =
+  | { action: 'keep' }
+  | { action: 'drop' }
+  | { action: 'replace'; text: string }
 
 /** Asks Hypa which command runs in place of this one. Under another engine, or if Hypa fails: `Passthrough`. */
 export declare function rewrite(call: RewriteCall): Rewrite
@@ -427,18 +470,23 @@ export declare function rewriteAsync(call: RewriteCall): Promise<Rewrite>
 
 export interface RewriteCall {
   sessionId?: string
+  /** For a subagent: the session at the top of its chain of parents. */
   rootSessionId?: string
+  /** Where the host runs the session. The default is `general.home`. */
   directory?: string
+  /** The host's shell. Commands count as sandboxed only if it is the one from `configureHost`. */
   shell?: string
+  /** Which opencode's names and conventions its calls have. The default is 1. */
+  major?: 1 | 2
   command: string
   workdir?: string
-  /** r" The plugin's options. The `OPENCODE_HYPA_*` variables win over them. */
+  /** The plugin's options. The `OPENCODE_HYPA_*` variables win over them. */
   options?: { binary?: string, rewriteTimeoutMs?: number, askNonInteractive?: 'allow' | 'deny', enabled?: boolean }
   /**
-   * r" The host's rules: in general, of each agent that may be calling, and of the session. Each is a `permission`
-   * r" table or a list of `{permission, pattern, action}`. Only what they allow outright is rewritten.
+   * The host's rules: in general, of each agent that may be calling, and of the session. Each is a `permission`
+   * table or a list of rules. Only what they allow outright is rewritten, and nothing if they `areUnknown`.
    */
-  permissions?: { general?: unknown, agents?: unknown[], session?: unknown }
+  permissions?: { general?: unknown, agents?: unknown[], session?: unknown, areUnknown?: boolean }
 }
 
 /** Hypa's verdict. `Rewritten` and `GenericWrapper` replace the command; `Deny` and `Ask` block it. */
@@ -453,6 +501,9 @@ export interface RewriteRecord {
 /** Checks the arguments, runs one of the plugin's tools on another thread, and gives the text for the model. */
 export declare function runTool(call: OwnToolCall, onProgress?: (line: string) => void): Promise<string>
 
+/** Whether the host ends with the turn of an `opencode run`, so that no message may wake its sessions. */
+export declare function servesOneRun(process: HostProcess): boolean
+
 export interface Session {
   sessionId: string
   /** For a subagent: the session at the top of its chain of parents. */
@@ -461,6 +512,8 @@ export interface Session {
   directory?: string
   /** The host's shell. Commands count as sandboxed only if it is the one from `configureHost`. */
   shell?: string
+  /** Which opencode's names and conventions its calls have. The default is 1. */
+  major?: 1 | 2
 }
 
 /** Tells the plugin that the conversation was shortened, so nested instructions are shown again. */
@@ -476,23 +529,6 @@ export interface ShellEnvironment {
   ticket?: string
 }
 
-export interface ShellResult {
-  sessionId: string
-  /** For a subagent: the session at the top of its chain of parents. */
-  rootSessionId?: string
-  /** Where the host runs the session. The default is `general.home`. */
-  directory?: string
-  /** The host's shell. Commands count as sandboxed only if it is the one from `configureHost`. */
-  shell?: string
-  command: string
-  exitCode?: number
-  output: string
-  outputPath?: string
-  title?: string
-  /** If Hypa's command ran in place of the model's. */
-  rewrite?: RewriteRecord
-}
-
 export interface ShellStart {
   sessionId: string
   /** For a subagent: the session at the top of its chain of parents. */
@@ -501,6 +537,8 @@ export interface ShellStart {
   directory?: string
   /** The host's shell. Commands count as sandboxed only if it is the one from `configureHost`. */
   shell?: string
+  /** Which opencode's names and conventions its calls have. The default is 1. */
+  major?: 1 | 2
   issuer: Issuer
   command?: string
 }
@@ -513,6 +551,8 @@ export interface Switch {
   directory?: string
   /** The host's shell. Commands count as sandboxed only if it is the one from `configureHost`. */
   shell?: string
+  /** Which opencode's names and conventions its calls have. The default is 1. */
+  major?: 1 | 2
   projectId: string
   /** A name, to start or resume a piece of work. */
   worktree?: string
@@ -541,8 +581,10 @@ export interface ToolCall {
   directory?: string
   /** The host's shell. Commands count as sandboxed only if it is the one from `configureHost`. */
   shell?: string
+  /** Which opencode's names and conventions its calls have. The default is 1. */
+  major?: 1 | 2
   /**
-   * As opencode 1 names it: `read`, `write`, `edit`, `apply_patch`, `glob`, `grep`, `lsp`, `bash`, `task`,
+   * In opencode 1: `read`, `write`, `edit`, `apply_patch`, `glob`, `grep`, `lsp`, `bash`, `task`,
    * `skill`, or any other plugin's tool.
    */
   tool: string
@@ -571,27 +613,40 @@ export interface TurnStart {
   directory?: string
   /** The host's shell. Commands count as sandboxed only if it is the one from `configureHost`. */
   shell?: string
+  /** Which opencode's names and conventions its calls have. The default is 1. */
+  major?: 1 | 2
   /** The user's message, whose first words label the turn's checkpoint. */
   request?: string
 }
 
-/** Whether Hypa is the engine at present. */
-export declare function usesHypa(host: HypaOptions): boolean
+export interface UsersMessages {
+  sessionId: string
+  /** For a subagent: the session at the top of its chain of parents. */
+  rootSessionId?: string
+  /** Where the host runs the session. The default is `general.home`. */
+  directory?: string
+  /** The host's shell. Commands count as sandboxed only if it is the one from `configureHost`. */
+  shell?: string
+  /** Which opencode's names and conventions its calls have. The default is 1. */
+  major?: 1 | 2
+  /** Of the messages in the user's role, some of which the host has added. */
+  texts: Array<string>
+}
 
 /** `configureHost` for opencode 2. Call it again whenever the facts may have changed. */
 export declare function v2Configure(host: HostFacts): HostSettings
 
-/** The tools and arguments that opencode 2 names otherwise than opencode 1. */
-export declare function v2Names(): Array<RenamedTool>
-
 /** Applies `[permissions]` after the host's own rules. */
 export declare function v2Permission(question: PermissionQuestion): PermissionEffect
 
-/** Whether this server ends with the turn of the `opencode run` that started it. */
-export declare function v2ServesOneRun(process: HostProcess): boolean
+/** What the model is to get of each: no instructions twice or from hidden files, and background output shortened. */
+export declare function v2ReviseMessages(messages: UsersMessages): Promise<Array<Revision>>
 
-/** Whether a message with AGENTS.md files, added by the host, is to be kept from the model. */
-export declare function v2ShouldDropInstructions(message: HostsMessage): boolean
+/** The index of the call that a starting shell is for. With none it may be the user's. */
+export declare function v2ShellOwner(open: Array<OpenCommand>, command: string, folder?: string | undefined | null): number | null
+
+/** The index of another session's call that this one could be taken for, and that has to start first. */
+export declare function v2ShellTwin(open: Array<OpenCommand>, call: OpenCommand): number | null
 
 export type Verdict =
   | { decision: 'allow'; /** The arguments to replace before the call runs. */
@@ -601,8 +656,6 @@ export type Verdict =
 
 /** Reports on the session's worktree, or updates, undoes, merges or discards it. */
 export declare function worktree(call: WorktreeRequest): WorktreeReport
-
-export type WorktreeAction = 'status' | 'diff' | 'update' | 'checkpoints' | 'undo' | 'redo' | 'merge' | 'discard'
 
 export interface WorktreeReport {
   /** Short, and fit for a chat. */
@@ -623,7 +676,9 @@ export interface WorktreeRequest {
   directory?: string
   /** The host's shell. Commands count as sandboxed only if it is the one from `configureHost`. */
   shell?: string
-  action: WorktreeAction
+  /** Which opencode's names and conventions its calls have. The default is 1. */
+  major?: 1 | 2
+  action: 'status' | 'diff' | 'update' | 'checkpoints' | 'undo' | 'redo' | 'merge' | 'discard'
   /** Another worktree than the session's: its name, or `project/name`. */
   name?: string
   /** For `diff`: show the lines of the files at or below these. */

@@ -3,6 +3,7 @@
 import fs from "node:fs";
 import path from "node:path";
 import test from "ava";
+import { ToolCalls } from "../plugin/v2-calls.js";
 import { eventually } from "./messages/agents.mjs";
 import { makeHome, put, read } from "./support/home.mjs";
 import { v2 } from "./support/opencode.mjs";
@@ -33,8 +34,6 @@ test("opencode's own worktree, move and schedule tools are no way round the guar
     [SWITCH, "workdir"],
     [(results) => nested("worktree_remove", { directory: JSON.parse(results.at(-1).text).workdir }), "cleanup_worktrees"],
     [nested("session_rename", { title: "Renamed" }), "Renamed"],
-    // opencode 1's name for the argument, beside the one that counts.
-    [call("write", { filePath: "fine.txt", path: `${home.main}/new`, content: "" }), "main copy"],
     [call("write", { filePath: "~/.opencode/plan/next.md", content: "A plan" }), "Created"],
     [bash("ls"), "README.md"],
   ], { cwd: home.main, config: { experimental: { schedules: true } } });
@@ -162,7 +161,7 @@ test("a background command is confined, its late output is shortened, and its co
   put(home.tmp, { go: "" });
   await eventually(() => session.steps.length === 0);
   await session.idle();
-  says(t, session.texts("user").findLast((text) => text.startsWith("<shell")), /passing lines[^]*no such module[^]{0,900}The sandbox stopped this.*\n<\/shell>$/);
+  says(t, session.texts("user").findLast((text) => text.startsWith("<shell")), /passing lines[^]*no such module[^]{0,900}The sandbox stopped this.*\n\nExited with code 1\n<\/shell>$/);
   const [blind, undone] = session.texts("tool").slice(-2);
   says(t, blind, "Someone else has changed");
   says(t, undone, /Undid #1 "Build it.*early\.txt/);
@@ -187,4 +186,40 @@ test("sessions of one server wake each other, once, and a compaction shows neste
   await web.idle();
   await web.turn([look]);
   says(t, web.texts("tool").at(-1), "Nested rule.");
+});
+
+test("only the argument that opencode 2 uses is judged and mended", async (t) => {
+  const home = await makeHome(t);
+  const { id, host, workdir } = await home.bound();
+  const write = (args) => host.api("guard", { sessionId: id, major: 2, tool: "write", args });
+  t.regex((await write({ filePath: "fine.txt", path: `${home.main}/new` })).reason, /main copy/);
+  t.deepEqual((await write({ filePath: `${home.main}/new`, path: "fine.txt" })).changes, { path: `${workdir}/fine.txt` });
+});
+
+test("a background command that prints the host's line about a saved file is not shown a hidden one", async (t) => {
+  const home = await makeHome(t, { config: { guard: { deny_paths: ["~/secret"] } } });
+  const log = lines(3000, (n) => (n === 500 ? "Error: hush" : ` ✓ case ${n}`));
+  put(home.dir, { secret: log, open: log });
+  const { id, host } = await home.session();
+  const tail = (name) => `${log.slice(-9000)}\n\n[showing lines 1-9 of 99; full output saved to ${home.dir}/${name}]`;
+  const texts = ["open", "secret"].map((name) => `<shell id="${name}" state="completed" command="./run">\n${tail(name)}\n\nExited with code 1\n</shell>`);
+  const [open, secret] = await host.api("v2ReviseMessages", { sessionId: id, major: 2, texts });
+  t.regex(open.text, /hush[^]*\n\nExited with code 1\n<\/shell>$/);
+  t.notRegex(secret.text, /hush/);
+});
+
+test("calls of one tool that share an id each get their own ending", async (t) => {
+  const [began, ended] = [new Map(), []];
+  const relay = {
+    before: async ({ callId }, { path: file }) => began.set(callId, file),
+    after: async ({ callId }) => ended.push(`${began.get(callId)} ran`),
+    failed: async (_, callId) => ended.push(`${began.get(callId)} failed`),
+    messages: { called() {} },
+  };
+  const calls = new ToolCalls({}, relay, String);
+  const [a, b] = ["a", "b"].map((file) => ({ sessionID: "ses_1", id: "call_1", tool: "edit", input: { path: file } }));
+  await Promise.all([calls.before(a), calls.before(b)]);
+  await calls.after({ ...b, status: "error" });
+  await calls.after({ ...a, status: "completed", result: { content: "" } });
+  t.deepEqual(ended, ["b failed", "a ran"]);
 });

@@ -170,7 +170,7 @@ onBoth(test)("an early error outlives the host's cut, and the whole can be read"
   const bash = (command) => ({ tool: "bash", args: { command } });
   const steps = [{ tool: "switch_project", args: { project_id: "app" } }, bash("./run long"), readWhole, bash("./run noisy"), readWhole];
   const { results, stderr } = await runOpencode(home, { steps, cwd: home.main });
-  t.regex(results[1].text, /^\[… 500 passing lines\]\nError: no such module\n[^]{0,400}\[exit status 1\]$/);
+  t.regex(results[1].text, /^\[… 500 passing lines\]\nError: no such module\n[^]{0,400}(\[exit status 1\]|Exited with code 1)$/);
   t.true(results[2].text.includes("✓ case 7\n"));
   t.true(results[4].text.includes(name(60)) && !results[3].text.includes(name(60)));
   t.is(stderr, "");

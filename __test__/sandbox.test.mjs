@@ -210,6 +210,6 @@ test("a host that does not start the launcher is noticed, and that is remembered
   const session = await home.bound();
   const call = { sessionId: session.id, directory: home.dir, shell: (await session.host.ready).shell };
   const { ticket } = await session.host.api("shellEnvironment", { ...call, issuer: "model", command: "true" });
-  says(t, await session.host.api("afterTool", { ...call, tool: "bash", args: {}, output: "", exitCode: 0, ticket }), "upgrade it");
+  says(t, (await session.host.api("afterTool", { ...call, tool: "bash", args: {}, output: "", exitCode: 0, ticket })).output, "upgrade it");
   says(t, (await (await session.resume()).say()).system[0], "kernel sandbox is unavailable");
 });

@@ -2,27 +2,27 @@
 // An adapter maps its host's hooks and shapes onto this.
 
 import { Messages } from "./messages.js";
-import { Output } from "./output.js";
 import { Sessions } from "./sessions.js";
 
 /**
  * @typedef {object} Host
+ * @property {1 | 2} major
  * @property {string} directory
  * @property {Record<string, unknown>} [options] The plugin's, from opencode.json.
  * @property {() => string | undefined} shell What it starts for the model's commands.
  * @property {(id: string) => Promise<string | undefined>} parentOf
- * @property {import("./output.js").PermissionsOf} permissionsOf
+ * @property {(id: string, agent?: string) => Promise<import("../index.js").RewriteCall["permissions"]>} permissionsOf
  * @property {(line: string) => unknown} toast
- * @property {Omit<import("./messages.js").MessageHost, "notify">} mail
+ * @property {Pick<import("./messages.js").MessageHost, "wake" | "history">} mail
  */
 /**
- * A call of the model's, with opencode 1's names for the tool and its arguments.
+ * A call of the model's, with the host's names for the tool and its arguments.
  * @typedef {object} Call
  * @property {string} sessionId
  * @property {string} [callId]
  * @property {string} tool
  * @property {string} [agent]
- * @property {string} [skill] The name that was asked for, if a stand-in is loaded in its place.
+ * @property {Record<string, unknown>} [replaced] What the arguments that the guard changed had been.
  * @property {import("../index.js").Rewrite} [rewrite]
  * @property {string[]} tickets
  */
@@ -34,21 +34,26 @@ const BETWEEN_TOASTS_MS = 1000;
 export class Relay {
   #addon;
   #host;
-  #output;
   /** Set between toasts, to the newest line that has not been shown. @type {{line?: string} | undefined} */
   #pause;
 
   /** @param {import("./addon.js").Addon} addon @param {Host} host */
   constructor(addon, host) {
-    const { directory } = host;
+    const { directory, major, options, mail } = host;
     this.#addon = addon;
     this.#host = host;
-    this.#output = new Output(addon, host);
+    addon.recordHypaOptions({ directory, options });
     this.tools = addon.toolDefinitions({ directory });
-    this.messages = new Messages(addon, { ...host.mail, notify: host.toast });
+    this.messages = new Messages(addon, {
+      wake: addon.servesOneRun({ argv: process.argv, ppid: process.ppid }) ? undefined : mail.wake,
+      history: mail.history,
+      notify: host.toast,
+      onLapse: (id) => this.sessions.endTurn(id),
+    });
+    /** @type {Sessions} */
     this.sessions = new Sessions(addon, {
       parentOf: host.parentOf,
-      facts: () => ({ directory, shell: host.shell() }),
+      facts: () => ({ directory, major, shell: host.shell() }),
       onProgress: (line) => this.#showProgress(line),
     });
   }
@@ -79,7 +84,7 @@ export class Relay {
    * @param {string} id @param {import("../index.js").Prompt} prompt
    */
   async prompted(id, prompt) {
-    const session = this.sessions.expectTurn(id, prompt.text.slice(0, 1000));
+    const session = this.sessions.inTurn(id, prompt.text);
     const { text: mail, mode } = await this.messages.prompted(id, session, prompt);
     const notes = await quietly(async () => this.#addon.takeNotes(await session));
     return { text: [notes, mail].filter(Boolean).join("\n\n"), mode };
@@ -87,15 +92,8 @@ export class Relay {
 
   /** A model request is going out. Returns what to add to its system message. @param {string} id */
   async requested(id) {
-    this.sessions.confirmTurn(id);
     await this.messages.requested(id);
     return quietly(async () => this.#addon.inject(await this.sessions.describe(id)).text);
-  }
-
-  /** The host shows the session as busy. @param {string} id */
-  running(id) {
-    this.sessions.confirmTurn(id);
-    return this.messages.running(id);
   }
 
   /**
@@ -103,17 +101,22 @@ export class Relay {
    * @param {Call} call @param {Record<string, any> | undefined} args
    */
   async before(call, args) {
-    const { tool, callId } = call;
+    void this.messages.running(call.sessionId);
     const session = await this.sessions.inTurn(call.sessionId);
-    const verdict = this.#addon.guard({ ...session, tool, args, callId });
+    const request = { ...session, tool: call.tool, args, callId: call.callId };
+    const verdict = this.#addon.guard(request);
     if (verdict.decision === "deny") throw new Error(verdict.reason);
     if (!args) return;
-    if (tool === "skill" && verdict.changes.name) call.skill = args.name;
+    call.replaced = Object.fromEntries(Object.keys(verdict.changes).map((key) => [key, args[key]]));
     Object.assign(args, verdict.changes);
-    // Hypa prints only when the command has ended, which one in the background may never do.
-    if (tool === "bash" && typeof args.command === "string" && !args.background) {
-      call.rewrite = await this.#output.rewrite(session, /** @type {{command: string}} */ (args), call.agent);
-    }
+
+    const { options } = this.#host;
+    const offer = this.#addon.hypaOffer(request, options);
+    if (!offer) return;
+    const permissions = await this.#host.permissionsOf(call.sessionId, call.agent).catch(() => ({ areUnknown: true }));
+    call.rewrite = await this.#addon.rewriteAsync({ ...session, ...offer, options, permissions });
+    if (call.rewrite.refusal) throw new Error(call.rewrite.refusal);
+    args.command = call.rewrite.command;
   }
 
   /** The variables for a command of the model's. @param {Call} call @param {string | undefined} command */
@@ -128,19 +131,29 @@ export class Relay {
    * @param {Call} call @param {Record<string, any> | undefined} args @param {Result} result
    */
   async after(call, args, result) {
-    const { tool, callId, skill, rewrite } = call;
-    const session = await this.sessions.describe(call.sessionId);
-    if (skill && args) {
-      args.name = skill;
-      Object.assign(result, { title: `Loaded skill: ${skill}`, metadata: { ...result.metadata, name: skill } });
-    }
-    const exitCode = Number.isInteger(result.metadata?.exit) ? result.metadata?.exit : undefined;
-    // An MCP tool's result has no `output`.
-    const hasText = typeof result.output === "string";
-    if (tool === "bash" && hasText) await this.#output.present(session, { command: args?.command, exitCode, rewrite }, /** @type {{output: string}} */ (result));
-    const output = (hasText && result.output) || "";
-    const revised = this.#addon.afterTool({ ...session, tool, args, callId, output, exitCode, ticket: call.tickets.shift() });
-    if (hasText) result.output = revised ?? output;
+    const { tool, callId, replaced, rewrite } = call;
+    const { title, output, metadata } = result;
+    // An MCP tool's result has no `output`, and its metadata may have any shape.
+    const hasText = typeof output === "string";
+    const finished = {
+      ...(await this.sessions.describe(call.sessionId)),
+      tool,
+      callId,
+      args,
+      replaced,
+      rewrite,
+      ticket: call.tickets.shift(),
+      title: textIn(title),
+      output: hasText ? output : "",
+      exitCode: Number.isInteger(metadata?.exit) ? metadata?.exit : undefined,
+      isCut: metadata?.truncated === true,
+      outputPath: textIn(metadata?.outputPath),
+    };
+    const revised = finished.isCut || finished.outputPath ? await this.#addon.afterToolAsync(finished) : this.#addon.afterTool(finished);
+    if (hasText) result.output = revised.output ?? output;
+    if (revised.title) result.title = revised.title;
+    if (Object.keys(revised.metadata).length > 0) result.metadata = { ...metadata, ...revised.metadata };
+    if (args) Object.assign(args, revised.args);
   }
 
   /** @param {string} id @param {string} callId */
@@ -167,6 +180,9 @@ export class Relay {
     await Promise.all([this.messages.close(), this.sessions.close()]);
   }
 }
+
+/** @param {unknown} value */
+export const textIn = (value) => (typeof value === "string" ? value : undefined);
 
 /**
  * For hooks in which a throw would end the turn or reach stderr. The guard meets the same fault at the

@@ -3,9 +3,6 @@
 
 /** @typedef {import("../index.js").Session} Session */
 
-/** A prompt that asks for no reply, or that the host drops, starts no turn, and then no event says so. */
-export const UNCONFIRMED_TURN_MS = 10_000;
-
 const ignore = () => {};
 
 export class Sessions {
@@ -13,7 +10,7 @@ export class Sessions {
   #roots = new Map();
   /** @type {Map<string, Promise<unknown>>} by root */
   #queues = new Map();
-  /** @type {Map<string, {ready: Promise<unknown>, timer?: ReturnType<typeof setTimeout>}>} */
+  /** When each running turn is ready. @type {Map<string, Promise<unknown>>} */
   #turns = new Map();
   /** @type {Map<string, Session>} */
   #served = new Map();
@@ -74,22 +71,10 @@ export class Sessions {
     return this.queue(id, begin).catch(ignore);
   }
 
-  /** Begins a turn unless one is running. @param {string} id @param {string} [request] */
-  #begin(id, request) {
-    let turn = this.#turns.get(id);
-    if (!turn) {
-      turn = { ready: this.#prepare(id, request) };
-      this.#turns.set(id, turn);
-    }
-    return turn;
-  }
-
-  /** For a message, which may or may not lead to a turn. @param {string} id @param {string} request */
-  async expectTurn(id, request) {
-    const isNew = !this.#turns.has(id);
-    const turn = this.#begin(id, request);
-    await turn.ready;
-    if (isNew) turn.timer = setTimeout(() => this.endTurn(id), UNCONFIRMED_TURN_MS).unref();
+  /** Begins a turn unless one is running, and waits until it is ready. @param {string} id @param {string} [request] */
+  async inTurn(id, request) {
+    if (!this.#turns.has(id)) this.#turns.set(id, this.#prepare(id, request));
+    await this.#turns.get(id);
     return this.describe(id);
   }
 
@@ -101,26 +86,12 @@ export class Sessions {
    */
   async runTool(id, call, onProgress) {
     const text = await this.queue(id, (session) => this.#addon.runTool({ ...session, ...call }, onProgress));
-    const turn = this.#turns.get(id);
-    if (turn) turn.ready = this.#prepare(id);
+    if (this.#turns.has(id)) this.#turns.set(id, this.#prepare(id));
     return text;
-  }
-
-  /** The host has shown that the turn is running. @param {string} id */
-  confirmTurn(id) {
-    clearTimeout(this.#turns.get(id)?.timer);
-  }
-
-  /** For a tool call. @param {string} id */
-  async inTurn(id) {
-    await this.#begin(id).ready;
-    this.confirmTurn(id);
-    return this.describe(id);
   }
 
   /** @param {string} id */
   async endTurn(id) {
-    this.confirmTurn(id);
     if (this.#turns.delete(id)) await this.queue(id, this.#addon.endTurn).catch(ignore);
   }
 

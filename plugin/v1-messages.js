@@ -3,9 +3,6 @@
 /** @typedef {import("@opencode-ai/plugin").Hooks} Hooks */
 /** @typedef {Parameters<NonNullable<Hooks["chat.message"]>>[1]} Incoming */
 
-/** `opencode run` exits when its turn is over, so a turn begun then would be cut off. */
-const exitsAfterTurn = () => process.argv.includes("run") && !process.argv.some((arg) => arg === "-i" || arg === "--interactive");
-
 export class Mail {
   /** What the user last chose, which a prompt without it would reset. @type {Map<string, object>} */
   #models = new Map();
@@ -15,7 +12,7 @@ export class Mail {
   constructor(client) {
     this.#client = client;
     /** @type {import("./relay.js").Host["mail"]} */
-    this.host = { wake: exitsAfterTurn() ? undefined : (...wanted) => this.#wake(...wanted), history: (id) => this.#history(id) };
+    this.host = { wake: (...wanted) => this.#wake(...wanted), history: (id) => this.#history(id) };
   }
 
   /** @param {string} id @param {Incoming["message"]} message */
@@ -54,9 +51,9 @@ export function reportConversation(messages, { type, properties }) {
   const { part } = properties;
   if (part.type === "text" && part.time?.end && !part.synthetic) return messages.said(part.sessionID, part.text);
   if (part.type !== "tool") return undefined;
-  if (part.state.status === "error") return messages.called(part.sessionID, `${part.tool} failed`);
+  if (part.state.status === "error") return messages.called(part.sessionID, part.tool);
   const isNew = part.state.status === "completed" && !part.state.time?.compacted;
-  return isNew && "title" in part.state ? messages.called(part.sessionID, `${part.tool} ${part.state.title}`) : undefined;
+  return isNew && "title" in part.state ? messages.called(part.sessionID, part.tool, part.state.title ?? "") : undefined;
 }
 
 /** @param {Incoming["parts"][number]} part */

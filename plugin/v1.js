@@ -1,7 +1,7 @@
 // The adapter for opencode 1: it maps hooks and events onto `Relay`, and decides nothing.
 
 import { lookUpFailure, refusal, refusing } from "./refusal.js";
-import { quietly, Relay } from "./relay.js";
+import { quietly, Relay, textIn } from "./relay.js";
 import { Mail, reportConversation } from "./v1-messages.js";
 import { asZodArguments, isOldHost } from "./v1-old.js";
 
@@ -30,6 +30,7 @@ export function start(addon, { client, directory }, options) {
   const agents = new Map();
   const mail = new Mail(client);
   const relay = new Relay(addon, {
+    major: 1,
     directory,
     options,
     // Read each time, since a later plugin may replace the shell.
@@ -115,7 +116,7 @@ function toolCalls(addon, relay, configFailure) {
 
   return {
     async "tool.execute.before"(input, { args }) {
-      const call = { ...callOf(input), command: typeof args?.command === "string" ? args.command : undefined, skill: undefined, rewrite: undefined };
+      const call = { ...callOf(input), command: textIn(args?.command), replaced: undefined, rewrite: undefined };
       calls.delete(keyOf(input));
       calls.set(keyOf(input), call);
       if (calls.size > REMEMBERED_CALLS) calls.delete(calls.keys().next().value ?? "");
@@ -151,7 +152,7 @@ function toolCalls(addon, relay, configFailure) {
 /** @param {Relay} relay @param {Parameters<NonNullable<Hooks["event"]>>[0]["event"]} event */
 function report(relay, { type, properties }) {
   if (type === "session.created") return relay.created(properties.info.id, properties.info.parentID);
-  if (type === "session.status" && properties.status.type !== "idle") return relay.running(properties.sessionID);
+  if (type === "session.status" && properties.status.type !== "idle") return relay.messages.running(properties.sessionID);
   if (type === "session.idle") return relay.idle(properties.sessionID);
   if (type === "session.deleted") return relay.forget(properties.info.id);
   if (type === "session.compacted") return relay.compacted(properties.sessionID);

@@ -11,12 +11,11 @@ export class Mail {
   #switchingBack = Promise.resolve();
   #context;
 
-  /** @param {import("./addon.js").Addon} addon @param {Context} context */
-  constructor(addon, context) {
+  /** @param {Context} context */
+  constructor(context) {
     this.#context = context;
-    const exitsAfterTurn = addon.v2ServesOneRun({ argv: process.argv, ppid: process.ppid });
     /** @type {import("./relay.js").Host["mail"]} */
-    this.host = { wake: exitsAfterTurn ? undefined : (...wanted) => this.#wake(...wanted), history: (id) => this.#history(id) };
+    this.host = { wake: (...wanted) => this.#wake(...wanted), history: (id) => this.#history(id) };
   }
 
   /** Here an agent belongs to the session and not to a prompt, so `turnEnded` gives the user's back. @param {string} sessionID @param {string | undefined} agent */

@@ -23,8 +23,9 @@ export async function start(addon, context) {
   const { directory } = context.location;
   const settings = new Settings(addon, context);
   const toasts = await quietly(() => context.rpc.register(TOASTS, {}));
-  const mail = new Mail(addon, context);
+  const mail = new Mail(context);
   const relay = new Relay(addon, {
+    major: 2,
     directory,
     options: context.options,
     shell: () => settings.current.shell,
@@ -99,12 +100,7 @@ class Settings {
   async rulesOf(id, agent) {
     const [agents, session] = await Promise.all([this.#context.agent.list(), sessionInfo(this.#context, id)]);
     const callers = agents.data.filter((found) => found.id === agent);
-    /** @param {readonly import("../index.js").PermissionRule[]} rules */
-    const convert = (rules) => rules.map(({ action, resource, effect }) => ({ permission: action === "shell" ? "bash" : action, pattern: resource, action: effect }));
-    return {
-      agents: (callers.length > 0 ? callers : agents.data).map(({ permissions }) => convert(permissions)),
-      session: convert([...(session?.permissions ?? []), ...this.current.restrictions]),
-    };
+    return { agents: (callers.length > 0 ? callers : agents.data).map(({ permissions }) => permissions), session: session?.permissions };
   }
 }
 
@@ -127,7 +123,7 @@ function addTools(context, { tools, sessions }) {
 }
 
 /** @param {Context} context @param {Parts} parts */
-async function followTurns(context, { addon, relay, calls, settings, mail, own }) {
+async function followTurns(context, { addon, relay, settings, mail, own }) {
   await context.session.hook("prompt", async ({ sessionID, prompt }) => {
     own.add(sessionID);
     await quietly(() => settings.refresh());
@@ -140,15 +136,14 @@ async function followTurns(context, { addon, relay, calls, settings, mail, own }
 
   /** The host adds some messages past the tool hooks. @param {import("@opencode/plugin/promise/session").SessionContext} request */
   async function reviseMessages(request) {
-    const session = await relay.sessions.describe(request.sessionID);
-    const revised = request.messages.map(async (message) => {
-      const [part, ...others] = message.content;
-      if (message.role !== "user" || part?.type !== "text" || others.length > 0) return [message];
-      if (part.text.startsWith("Instructions from: ") && addon.v2ShouldDropInstructions({ ...session, text: part.text })) return [];
-      const text = await calls.lateOutput(request.sessionID, part.text);
-      return [text === part.text ? message : { ...message, content: [{ ...part, text }] }];
+    const texts = request.messages.map(({ role, content: [part, ...others] }) => (role === "user" && part?.type === "text" && others.length === 0 ? part.text : ""));
+    const revisions = await addon.v2ReviseMessages({ ...(await relay.sessions.describe(request.sessionID)), texts });
+    request.messages = request.messages.flatMap((message, index) => {
+      const revision = revisions[index];
+      const [part] = message.content;
+      if (revision.action === "drop") return [];
+      return revision.action === "replace" && message.role === "user" && part.type === "text" ? [{ ...message, content: [{ ...part, text: revision.text }] }] : [message];
     });
-    request.messages = (await Promise.all(revised)).flat();
   }
 
   await context.session.hook("compaction", async (request) => void (await quietly(() => reviseMessages(request))));
@@ -156,7 +151,7 @@ async function followTurns(context, { addon, relay, calls, settings, mail, own }
     const id = request.sessionID;
     own.add(id);
     // The end of a background command or of a subagent starts a turn with no prompt.
-    await quietly(() => Promise.all([relay.sessions.inTurn(id), relay.running(id)]));
+    await quietly(() => Promise.all([relay.sessions.inTurn(id), relay.messages.running(id)]));
     await quietly(() => reviseMessages(request));
     const text = await relay.requested(id);
     if (text) request.system.push({ type: "text", text });

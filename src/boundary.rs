@@ -50,6 +50,10 @@ pub fn text(path: impl AsRef<Path>) -> String {
 /// An object that a model wrote, so it may have any shape. What JSON cannot hold becomes null.
 pub struct Args(pub relay_core::Args);
 
+pub fn or_empty(args: Option<Args>) -> relay_core::Args {
+    args.map(|args| args.0).unwrap_or_default()
+}
+
 impl FromNapiValue for Args {
     unsafe fn from_napi_value(env: sys::napi_env, value: sys::napi_value) -> napi::Result<Self> {
         // SAFETY: the caller passes a live value of this environment.

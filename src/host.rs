@@ -4,7 +4,7 @@ use napi::bindgen_prelude::*;
 use napi_derive::napi;
 use serde_json::Value;
 
-use crate::boundary::{Args, OnProgress, Result, in_background, text, to_js};
+use crate::boundary::{Args, OnProgress, Result, in_background, or_empty, text, to_js};
 use crate::session::session_call;
 
 /// The parts of opencode's configuration that the plugin changes.
@@ -41,6 +41,18 @@ pub fn configure_host(config: HostConfig) -> Result<HostConfig> {
         skill_paths,
         needs_skill_descriptions,
     })
+}
+
+#[napi(object, object_to_js = false)]
+pub struct HostProcess {
+    pub argv: Vec<String>,
+    pub ppid: u32,
+}
+
+/// Whether the host ends with the turn of an `opencode run`, so that no message may wake its sessions.
+#[napi(catch_unwind)]
+pub fn serves_one_run(process: HostProcess) -> bool {
+    relay_core::serves_one_run(&process.argv, process.ppid)
 }
 
 #[napi(object, object_to_js = false)]
@@ -82,6 +94,6 @@ session_call!(OwnToolCall {
 )]
 pub fn run_tool(env: &Env, call: OwnToolCall, on_progress: Option<OnProgress>) -> napi::Result<Object<'_>> {
     in_background(env, on_progress, move |progress| {
-        relay_core::run_tool(&call.caller(), &call.tool, &call.args.map(|args| args.0).unwrap_or_default(), progress)
+        relay_core::run_tool(&call.caller(), &call.tool, &or_empty(call.args), progress)
     })
 }

@@ -133,6 +133,24 @@ impl Courier {
         self.0.attend(&session.caller()).map_err(to_js)
     }
 
+    /// A prompt has come, which may or may not lead to a turn.
+    #[napi(catch_unwind)]
+    pub fn expect_turn(&mut self, session_id: String) {
+        self.0.expect_turn(&session_id);
+    }
+
+    /// The milliseconds that an expected turn may still take to begin. At 0 it has lapsed, and is to be ended.
+    #[napi(catch_unwind)]
+    pub fn time_left(&mut self, session_id: String) -> Option<f64> {
+        self.0.time_left(&session_id).map(|left| left.as_secs_f64() * 1000.0)
+    }
+
+    /// The host shows the session as idle. Returns whether that is the end of a turn.
+    #[napi(catch_unwind)]
+    pub fn idle(&mut self, session_id: String) -> bool {
+        self.0.idle(&session_id)
+    }
+
     /// Marks the session as busy, and returns what to add to the prompt.
     #[napi(catch_unwind)]
     pub fn prompted(&mut self, session: Session, prompt: Prompt) -> Result<Delivery> {
@@ -140,15 +158,15 @@ impl Courier {
         self.0.prompted(&session.caller(), &prompt).map(Into::into).map_err(to_js)
     }
 
-    /// For a turn that no prompt announced.
+    /// The host shows that a turn is running.
     #[napi(catch_unwind)]
-    pub fn turn_began(&self, session_id: String) -> Result<()> {
-        self.0.turn_began(&session_id).map_err(to_js)
+    pub fn running(&mut self, session_id: String) -> Result<()> {
+        self.0.running(&session_id).map_err(to_js)
     }
 
     /// A model request is going out, so what has entered the conversation is stored.
     #[napi(catch_unwind)]
-    pub fn requested(&self, session_id: String) -> Result<()> {
+    pub fn requested(&mut self, session_id: String) -> Result<()> {
         self.0.requested(&session_id).map_err(to_js)
     }
 
@@ -159,14 +177,14 @@ impl Courier {
 
     /// Whether a message may or may not have reached the conversation.
     #[napi(catch_unwind)]
-    pub fn has_doubts(&self, session_id: String, is_turn_over: bool) -> bool {
-        self.0.has_doubts(&session_id, is_turn_over)
+    pub fn has_doubts(&self, session_id: String) -> bool {
+        self.0.has_doubts(&session_id)
     }
 
     /// Decides that from the conversation's prompts and tool results.
     #[napi(catch_unwind)]
-    pub fn settle(&self, session_id: String, is_turn_over: bool, conversation: Vec<String>) -> Result<()> {
-        self.0.settle(&session_id, is_turn_over, &conversation).map_err(to_js)
+    pub fn settle(&self, session_id: String, conversation: Vec<String>) -> Result<()> {
+        self.0.settle(&session_id, &conversation).map_err(to_js)
     }
 
     /// The sessions that have mail.
@@ -177,7 +195,7 @@ impl Courier {
 
     /// What to wake an idle session with. It counts as busy from then on.
     #[napi(catch_unwind)]
-    pub fn offer(&self, session_id: String) -> Result<Delivery> {
+    pub fn offer(&mut self, session_id: String) -> Result<Delivery> {
         self.0.offer(&session_id).map(Into::into).map_err(to_js)
     }
 
@@ -187,21 +205,26 @@ impl Courier {
         self.0.accepted(&session_id).map_err(to_js)
     }
 
+    /// The host has not, so the turn lapses.
+    #[napi(catch_unwind)]
+    pub fn declined(&mut self, session_id: String) {
+        self.0.declined(&session_id);
+    }
+
     /// Keeps the model's words, for `read`.
     #[napi(catch_unwind)]
     pub fn said(&self, session_id: String, text: String) -> Result<()> {
         self.0.said(&session_id, mailbox::Speaker::Assistant, &text).map_err(to_js)
     }
 
-    /// Keeps one line about a tool call, for `read`.
+    /// Keeps one line about a tool call, for `read`. `subject` is absent if it failed.
     #[napi(catch_unwind)]
-    pub fn called(&self, session_id: String, summary: String) -> Result<()> {
-        self.0.said(&session_id, mailbox::Speaker::Tool, &summary).map_err(to_js)
+    pub fn called(&self, session_id: String, tool: String, subject: Option<String>) -> Result<()> {
+        self.0.called(&session_id, &tool, subject.as_deref()).map_err(to_js)
     }
 
-    /// False if the session is not one of this courier's yet.
     #[napi(catch_unwind)]
-    pub fn titled(&self, session_id: String, title: String) -> Result<bool> {
+    pub fn titled(&mut self, session_id: String, title: String) -> Result<()> {
         self.0.titled(&session_id, &title).map_err(to_js)
     }
 

@@ -1,29 +1,11 @@
 //! What only the adapter for opencode 2 needs.
 
+use napi::bindgen_prelude::{Env, Object};
 use napi_derive::napi;
 use relay_core::opencode2;
 
-use crate::boundary::{Result, text, to_js};
+use crate::boundary::{Result, in_background, text, to_js};
 use crate::session::session_call;
-
-#[napi(object, object_from_js = false)]
-pub struct RenamedTool {
-    pub tool: String,
-    /// What `guard` and `afterTool` call it.
-    pub core_tool: String,
-    pub argument: Option<String>,
-    pub core_argument: Option<String>,
-}
-
-/// The tools and arguments that opencode 2 names otherwise than opencode 1.
-#[napi(catch_unwind, js_name = "v2Names")]
-pub fn v2_names() -> Vec<RenamedTool> {
-    let convert = |renamed: &opencode2::Renamed| {
-        let (argument, core_argument) = renamed.argument.map(|(theirs, ours)| (theirs.into(), ours.into())).unzip();
-        RenamedTool { tool: renamed.tool.into(), core_tool: renamed.core_tool.into(), argument, core_argument }
-    };
-    opencode2::RENAMED.iter().map(convert).collect()
-}
 
 #[napi(string_enum = "lowercase")]
 pub enum PermissionEffect {
@@ -52,7 +34,7 @@ impl From<relay_core::Effect> for PermissionEffect {
     }
 }
 
-#[napi(object)]
+#[napi(object, object_to_js = false)]
 pub struct PermissionRule {
     pub action: String,
     pub resource: String,
@@ -77,8 +59,6 @@ pub struct HostSettings {
     /// A skill to add without listing it.
     pub stand_in_id: String,
     pub stand_in_file: String,
-    /// The rules of `[permissions]` that ask or deny, for `rewrite`.
-    pub restrictions: Vec<PermissionRule>,
 }
 
 /// `configureHost` for opencode 2. Call it again whenever the facts may have changed.
@@ -86,8 +66,6 @@ pub struct HostSettings {
 pub fn v2_configure(host: HostFacts) -> Result<HostSettings> {
     let to_core =
         |PermissionRule { action, resource, effect }| opencode2::Rule { action, resource, effect: effect.into() };
-    let from_core =
-        |opencode2::Rule { action, resource, effect }| PermissionRule { action, resource, effect: effect.into() };
     let facts = opencode2::Facts {
         shell: host.shell.map(Into::into),
         skills: host.skills.into_iter().map(Into::into).collect(),
@@ -98,7 +76,6 @@ pub fn v2_configure(host: HostFacts) -> Result<HostSettings> {
         shell: settings.shell.map(text),
         stand_in_id: settings.stand_in.0.into(),
         stand_in_file: text(settings.stand_in.1),
-        restrictions: settings.restrictions.into_iter().map(from_core).collect(),
     })
 }
 
@@ -118,24 +95,58 @@ pub fn v2_permission(question: PermissionQuestion) -> PermissionEffect {
     opencode2::permission(directory.as_ref(), &action, &resources, effect.into()).into()
 }
 
-session_call!(HostsMessage {
-    pub text: String,
+session_call!(UsersMessages {
+    #[doc = "Of the messages in the user's role, some of which the host has added."]
+    pub texts: Vec<String>,
 });
 
-/// Whether a message with AGENTS.md files, added by the host, is to be kept from the model.
-#[napi(catch_unwind, js_name = "v2ShouldDropInstructions")]
-pub fn v2_should_drop_instructions(message: HostsMessage) -> bool {
-    opencode2::should_drop_instructions(&message.caller(), &message.text)
+#[napi(discriminant = "action", discriminant_case = "lowercase", object_from_js = false)]
+pub enum Revision {
+    Keep,
+    Drop,
+    Replace { text: String },
 }
 
+/// What the model is to get of each: no instructions twice or from hidden files, and background output shortened.
+#[napi(catch_unwind, js_name = "v2ReviseMessages", ts_return_type = "Promise<Array<Revision>>")]
+pub fn v2_revise_messages(env: &Env, messages: UsersMessages) -> napi::Result<Object<'_>> {
+    let caller = messages.caller();
+    let revise = move |text: &String| match opencode2::revise_message(&caller, text) {
+        opencode2::Revision::Keep => Revision::Keep,
+        opencode2::Revision::Drop => Revision::Drop,
+        opencode2::Revision::Replace(text) => Revision::Replace { text },
+    };
+    in_background(env, None, move |_| Ok(messages.texts.iter().map(revise).collect::<Vec<_>>()))
+}
+
+/// A shell call that `guard` has allowed, and that is not over yet.
 #[napi(object, object_to_js = false)]
-pub struct HostProcess {
-    pub argv: Vec<String>,
-    pub ppid: u32,
+pub struct OpenCommand {
+    pub session_id: String,
+    pub command: Option<String>,
+    pub workdir: Option<String>,
+    /// Its shell has not been started.
+    pub is_waiting: bool,
 }
 
-/// Whether this server ends with the turn of the `opencode run` that started it.
-#[napi(catch_unwind, js_name = "v2ServesOneRun")]
-pub fn v2_serves_one_run(process: HostProcess) -> bool {
-    opencode2::serves_one_run(&process.argv, process.ppid)
+impl From<OpenCommand> for opencode2::OpenCommand {
+    fn from(OpenCommand { session_id, command, workdir, is_waiting }: OpenCommand) -> Self {
+        Self { session_id, command, workdir, is_waiting }
+    }
+}
+
+fn to_core(open: Vec<OpenCommand>) -> Vec<opencode2::OpenCommand> {
+    open.into_iter().map(Into::into).collect()
+}
+
+/// The index of the call that a starting shell is for. With none it may be the user's.
+#[napi(catch_unwind, js_name = "v2ShellOwner")]
+pub fn v2_shell_owner(open: Vec<OpenCommand>, command: String, folder: Option<String>) -> Option<u32> {
+    opencode2::owner(&to_core(open), &command, folder.as_deref()).map(|index| index as u32)
+}
+
+/// The index of another session's call that this one could be taken for, and that has to start first.
+#[napi(catch_unwind, js_name = "v2ShellTwin")]
+pub fn v2_shell_twin(open: Vec<OpenCommand>, call: OpenCommand) -> Option<u32> {
+    opencode2::twin(&to_core(open), &call.into()).map(|index| index as u32)
 }

@@ -6,41 +6,17 @@ use napi::bindgen_prelude::*;
 use napi_derive::napi;
 use serde_json::Value;
 
-use crate::boundary::{Args, in_background, text};
+use crate::boundary::{Args, in_background, or_empty, text};
 use crate::session::session_call;
+use crate::tool_calls::{ToolCall, core_call};
 
-/// Like `session_call!`, for a function that also works without a session.
-macro_rules! optional_session_call {
-    ($name:ident { $($fields:tt)* }) => {
-        #[napi(object, object_to_js = false)]
-        pub struct $name {
-            pub session_id: Option<String>,
-            pub root_session_id: Option<String>,
-            pub directory: Option<String>,
-            pub shell: Option<String>,
-            $($fields)*
-        }
-
-        impl $name {
-            fn caller(&self) -> Option<relay_core::Caller> {
-                Some(relay_core::Caller {
-                    session_id: self.session_id.clone()?,
-                    root_session_id: self.root_session_id.clone(),
-                    directory: self.directory.as_ref().map(Into::into),
-                    shell: self.shell.as_ref().map(Into::into),
-                })
-            }
-        }
-    };
-}
-
-optional_session_call!(CommandOutput {
+session_call!(optional CommandOutput {
     pub command: String,
-    /// Absent if the command was stopped.
+    #[doc = "Absent if the command was stopped."]
     #[napi(ts_type = "number | null")]
     pub exit_code: Option<Either<i32, Null>>,
     pub output: String,
-    /// A file with all of the output, if `output` is only its tail. The result is no longer than that tail.
+    #[doc = "A file with all of the output, if `output` is only its tail. The result is no longer than that tail."]
     pub output_path: Option<String>,
 });
 
@@ -98,43 +74,10 @@ pub struct RewriteRecord {
     pub outcome: RewriteOutcome,
 }
 
-session_call!(ShellResult {
-    pub command: String,
-    pub exit_code: Option<i32>,
-    pub output: String,
-    pub output_path: Option<String>,
-    pub title: Option<String>,
-    #[doc = "If Hypa's command ran in place of the model's."]
-    pub rewrite: Option<RewriteRecord>,
-});
-
-/// Only what has to change.
-#[napi(object, object_from_js = false)]
-pub struct Presented {
-    pub output: Option<String>,
-    pub title: Option<String>,
-}
-
-/// What the model is to see of a shell command, under the configured engine: shortened, and with its exit status.
-#[napi(catch_unwind)]
-pub fn present_output(result: ShellResult) -> Presented {
-    let caller = result.caller();
-    let ShellResult { command, exit_code, output, output_path, title, rewrite, .. } = result;
-    let ran = relay_core::Ran { command, exit_code, output, output_path: output_path.map(Into::into) };
-    let rewrite = rewrite.map(|RewriteRecord { input, command, outcome }| relay_core::RewriteRecord {
-        input,
-        command,
-        outcome: outcome.into(),
-    });
-    let relay_core::Presented { output, title } =
-        relay_core::present(&caller, &ran, &title.unwrap_or_default(), rewrite.as_ref());
-    Presented { output, title }
-}
-
-/// `presentOutput` on another thread, for a result with an `outputPath`, which may be a very large file.
-#[napi(catch_unwind, ts_return_type = "Promise<Presented>")]
-pub fn present_output_async(env: &Env, result: ShellResult) -> Result<Object<'_>> {
-    in_background(env, None, move |_| Ok(present_output(result)))
+impl From<RewriteRecord> for relay_core::RewriteRecord {
+    fn from(RewriteRecord { input, command, outcome }: RewriteRecord) -> Self {
+        Self { input, command, outcome: outcome.into() }
+    }
 }
 
 #[napi(object, object_to_js = false)]
@@ -146,33 +89,37 @@ pub struct HypaOptions {
     pub options: Option<Args>,
 }
 
-fn or_empty(options: Option<Args>) -> relay_core::Args {
-    options.map(|options| options.0).unwrap_or_default()
-}
-
 /// For the host's start: lets the dialogs, which run apart from it, show its settings.
 #[napi(catch_unwind)]
 pub fn record_hypa_options(host: HypaOptions) {
     relay_core::record_hypa_options(host.directory.as_ref(), &or_empty(host.options));
 }
 
-/// Whether Hypa is the engine at present.
-#[napi(catch_unwind)]
-pub fn uses_hypa(host: HypaOptions) -> bool {
-    relay_core::uses_hypa(&or_empty(host.options))
-}
-
-optional_session_call!(RewriteCall {
+#[napi(object, object_from_js = false)]
+pub struct HypaOffer {
     pub command: String,
     pub workdir: Option<String>,
-    /// The plugin's options. The `OPENCODE_HYPA_*` variables win over them.
+}
+
+/// What to hand to `rewrite` for a call that `guard` has allowed, or null if Hypa has no part in it.
+#[napi(catch_unwind, ts_args_type = "call: ToolCall, options?: Record<string, unknown>")]
+pub fn hypa_offer(call: ToolCall, options: Option<Args>) -> Option<HypaOffer> {
+    let (caller, call) = (call.caller(), core_call(call.tool, call.args, call.call_id));
+    let (command, workdir) = relay_core::hypa_offer(&caller, &call, &or_empty(options))?;
+    Some(HypaOffer { command: command.into(), workdir: workdir.map(Into::into) })
+}
+
+session_call!(optional RewriteCall {
+    pub command: String,
+    pub workdir: Option<String>,
+    #[doc = "The plugin's options. The `OPENCODE_HYPA_*` variables win over them."]
     #[napi(
         ts_type = "{ binary?: string, rewriteTimeoutMs?: number, askNonInteractive?: 'allow' | 'deny', enabled?: boolean }"
     )]
     pub options: Option<Args>,
-    /// The host's rules: in general, of each agent that may be calling, and of the session. Each is a `permission`
-    /// table or a list of `{permission, pattern, action}`. Only what they allow outright is rewritten.
-    #[napi(ts_type = "{ general?: unknown, agents?: unknown[], session?: unknown }")]
+    #[doc = "The host's rules: in general, of each agent that may be calling, and of the session. Each is a `permission`"]
+    #[doc = "table or a list of rules. Only what they allow outright is rewritten, and nothing if they `areUnknown`."]
+    #[napi(ts_type = "{ general?: unknown, agents?: unknown[], session?: unknown, areUnknown?: boolean }")]
     pub permissions: Option<Args>,
 });
 
@@ -195,11 +142,12 @@ pub fn rewrite(call: RewriteCall) -> Rewrite {
     let mut rules = or_empty(call.permissions);
     let [general, agents, session] = ["general", "agents", "session"].map(|key| rules.remove(key).unwrap_or_default());
     let agents = if let Value::Array(agents) = agents { agents } else { Vec::new() };
+    let are_unknown = rules.get("areUnknown") == Some(&Value::Bool(true));
     let offer = relay_core::Offer {
         command: call.command,
         workdir: call.workdir.map(Into::into),
         options: or_empty(call.options),
-        permissions: relay_core::Permissions { general, agents, session },
+        permissions: relay_core::Permissions { general, agents, session, are_unknown, ..Default::default() },
     };
     let relay_core::Rewrite { record, refusal, variables } = relay_core::rewrite(caller.as_ref(), &offer);
     Rewrite { outcome: record.outcome.into(), input: record.input, command: record.command, refusal, variables }
@@ -224,8 +172,8 @@ pub fn dialog_definitions() -> Vec<DialogDefinition> {
     definitions.map(|dialog| DialogDefinition { name: dialog.name.into(), title: dialog.title.into() }).collect()
 }
 
-optional_session_call!(DialogCall {
-    /// A name from `dialogDefinitions`.
+session_call!(optional DialogCall {
+    #[doc = "A name from `dialogDefinitions`."]
     pub name: String,
 });
 

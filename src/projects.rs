@@ -65,7 +65,7 @@ session_call!(Registration {
 /// Makes a repository a project, and switches to it.
 #[napi(catch_unwind)]
 pub fn register_project(call: Registration) -> Result<Switched> {
-    let (caller, move_into_workspace) = (call.caller(), call.move_into_workspace.unwrap_or(true));
+    let (caller, move_into_workspace) = (call.caller(), call.move_into_workspace);
     let request = relay_core::Registration { dir: call.dir, id: call.id, name: call.name, move_into_workspace };
     relay_core::register_project(&caller, &request, &|_| {}).map(|registered| registered.switched.into()).map_err(to_js)
 }

@@ -5,30 +5,51 @@ use napi_derive::napi;
 
 use crate::boundary::{OnProgress, Result, in_background, to_js};
 
-/// Declares a function's argument: the fields that name a session, and then its own.
-/// Their docs are attributes, since napi copies a `///` that has passed through a macro with its quotes.
+/// Declares a function's argument: the fields that name a session, and then its own. With `optional`, the function
+/// also works without one. The docs are attributes, since napi copies a `///` from a macro with its quotes.
 macro_rules! session_call {
-    ($(#[$doc:meta])* $name:ident { $($fields:tt)* }) => {
-        $(#[$doc])*
+    (optional $name:ident { $($fields:tt)* }) => {
+        session_call!(@with [Option<String>] $name { $($fields)* });
+
+        impl $name {
+            pub fn caller(&self) -> Option<relay_core::Caller> {
+                self.session_id.as_deref().map(|id| self.caller_named(id))
+            }
+        }
+    };
+    ($name:ident { $($fields:tt)* }) => {
+        session_call!(@with [String] $name { $($fields)* });
+
+        impl $name {
+            pub fn caller(&self) -> relay_core::Caller {
+                self.caller_named(&self.session_id)
+            }
+        }
+    };
+    (@with [$($id:tt)*] $name:ident { $($fields:tt)* }) => {
         #[napi(object, object_to_js = false)]
         pub struct $name {
-            pub session_id: String,
+            pub session_id: $($id)*,
             #[doc = "For a subagent: the session at the top of its chain of parents."]
             pub root_session_id: Option<String>,
             #[doc = "Where the host runs the session. The default is `general.home`."]
             pub directory: Option<String>,
             #[doc = "The host's shell. Commands count as sandboxed only if it is the one from `configureHost`."]
             pub shell: Option<String>,
+            #[doc = "Which opencode's names and conventions its calls have. The default is 1."]
+            #[napi(ts_type = "1 | 2")]
+            pub major: Option<u32>,
             $($fields)*
         }
 
         impl $name {
-            pub fn caller(&self) -> relay_core::Caller {
+            fn caller_named(&self, session_id: &str) -> relay_core::Caller {
                 relay_core::Caller {
-                    session_id: self.session_id.clone(),
+                    session_id: session_id.into(),
                     root_session_id: self.root_session_id.clone(),
                     directory: self.directory.as_ref().map(Into::into),
                     shell: self.shell.as_ref().map(Into::into),
+                    major: if self.major == Some(2) { relay_core::Major::Two } else { relay_core::Major::One },
                 }
             }
         }

@@ -2,13 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use napi::bindgen_prelude::{Env, Object};
 use napi_derive::napi;
+use serde_json::Value;
 
-use crate::boundary::{Args, Result, text, to_js};
+use crate::boundary::{Args, Result, in_background, or_empty, text, to_js};
+use crate::output::RewriteRecord;
 use crate::session::session_call;
 
 session_call!(ToolCall {
-    #[doc = "As opencode 1 names it: `read`, `write`, `edit`, `apply_patch`, `glob`, `grep`, `lsp`, `bash`, `task`,"]
+    #[doc = "In opencode 1: `read`, `write`, `edit`, `apply_patch`, `glob`, `grep`, `lsp`, `bash`, `task`,"]
     #[doc = "`skill`, or any other plugin's tool."]
     pub tool: String,
     #[doc = "The host's id for the call. Give it if `afterTool` or `toolFailed` will report the call's end."]
@@ -32,14 +35,14 @@ pub enum Verdict {
 /// Judges a tool call before it runs. A guard that cannot decide denies.
 #[napi(catch_unwind)]
 pub fn guard(call: ToolCall) -> Verdict {
-    match relay_core::guard(&call.caller(), &core_call(call.tool, call.args, call.call_id)) {
+    match relay_core::guard(&call.caller(), core_call(call.tool, call.args, call.call_id)) {
         relay_core::Verdict::Allow(changes) => Verdict::Allow { changes },
         relay_core::Verdict::Deny(reason) => Verdict::Deny { reason },
     }
 }
 
-fn core_call(tool: String, args: Option<Args>, id: Option<String>) -> relay_core::ToolCall {
-    relay_core::ToolCall { tool, args: args.map(|args| args.0).unwrap_or_default(), id }
+pub(crate) fn core_call(tool: String, args: Option<Args>, id: Option<String>) -> relay_core::ToolCall {
+    relay_core::ToolCall { tool, args: or_empty(args), id }
 }
 
 /// Who wrote a command. Only the model's are confined.
@@ -77,26 +80,65 @@ pub fn shell_environment(start: ShellStart) -> Result<ShellEnvironment> {
 session_call!(FinishedCall {
     pub tool: String,
     pub call_id: Option<String>,
-    #[doc = "As they ran, except for a skill's name, which is the one that was asked for."]
+    #[doc = "As they ran."]
     #[napi(ts_type = "Record<string, unknown>")]
     pub args: Option<Args>,
+    #[doc = "What the arguments that `guard` changed had been."]
+    #[napi(ts_type = "Record<string, unknown>")]
+    pub replaced: Option<Args>,
+    pub title: Option<String>,
     pub output: String,
     #[doc = "A shell command's, unless it was stopped."]
     pub exit_code: Option<i32>,
+    #[doc = "`output` is only the tail of a command's."]
+    pub is_cut: Option<bool>,
+    #[doc = "The file with all of it, unless the text names that as opencode 2 does."]
+    pub output_path: Option<String>,
+    #[doc = "From `shellEnvironment`."]
     pub ticket: Option<String>,
+    #[doc = "From `rewrite`."]
+    pub rewrite: Option<RewriteRecord>,
 });
 
-/// The output to show in place of a finished call's, or null if it can stay.
-#[napi(catch_unwind)]
-pub fn after_tool(call: FinishedCall) -> Result<Option<String>> {
+/// Only what has to change in a call's result.
+#[napi(object, object_from_js = false)]
+pub struct Revised {
+    pub output: Option<String>,
+    pub title: Option<String>,
+    #[napi(ts_type = "Record<string, unknown>")]
+    pub metadata: Value,
+    /// For the host's record of the call.
+    pub args: BTreeMap<String, String>,
+}
+
+fn revise(call: FinishedCall) -> relay_core::Result<Revised> {
     let caller = call.caller();
     let finished = relay_core::Finished {
         call: core_call(call.tool, call.args, call.call_id),
+        replaced: or_empty(call.replaced),
+        title: call.title.unwrap_or_default(),
         output: call.output,
         exit_code: call.exit_code,
+        is_cut: call.is_cut.unwrap_or(false),
+        output_path: call.output_path.map(Into::into),
         ticket: call.ticket.map(Into::into),
+        rewrite: call.rewrite.map(Into::into),
     };
-    relay_core::after_tool(&caller, &finished).map_err(to_js)
+    let relay_core::Revised { output, title, metadata, args } = relay_core::after_tool(&caller, finished)?;
+    Ok(Revised { output, title, metadata: metadata.into(), args })
+}
+
+/// Records what a call has read or changed, and gives what the model is to see of it: a command's output shortened
+/// and with its exit status, a search without hidden files. If it throws, the output must not be shown.
+#[napi(catch_unwind)]
+pub fn after_tool(call: FinishedCall) -> Result<Revised> {
+    revise(call).map_err(to_js)
+}
+
+/// `afterTool` on another thread, for an output that is cut, whose file may be very large.
+#[napi(catch_unwind, ts_return_type = "Promise<Revised>")]
+pub fn after_tool_async(env: &Env, call: FinishedCall) -> napi::Result<Object<'_>> {
+    in_background(env, None, move |_| revise(call))
 }
 
 session_call!(FailedCall {

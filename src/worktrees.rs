@@ -1,25 +1,14 @@
 //! The `worktree` tool, with a typed result.
 
 use napi_derive::napi;
-use relay_core::work::{self, Action, Actor, OnConflict};
+use relay_core::work::{self, Action, Actor};
 
 use crate::boundary::{Result, to_js};
 use crate::session::session_call;
 
-#[napi(string_enum = "lowercase")]
-pub enum WorktreeAction {
-    Status,
-    Diff,
-    Update,
-    Checkpoints,
-    Undo,
-    Redo,
-    Merge,
-    Discard,
-}
-
 session_call!(WorktreeRequest {
-    pub action: WorktreeAction,
+    #[napi(ts_type = "'status' | 'diff' | 'update' | 'checkpoints' | 'undo' | 'redo' | 'merge' | 'discard'")]
+    pub action: String,
     #[doc = "Another worktree than the session's: its name, or `project/name`."]
     pub name: Option<String>,
     #[doc = "For `diff`: show the lines of the files at or below these."]
@@ -58,17 +47,8 @@ pub struct WorktreeReport {
 #[napi(catch_unwind)]
 pub fn worktree(call: WorktreeRequest) -> Result<WorktreeReport> {
     let caller = call.caller();
-    let action = match call.action {
-        WorktreeAction::Status => Action::Status,
-        WorktreeAction::Diff => Action::Diff { paths: call.paths.unwrap_or_default() },
-        WorktreeAction::Update if call.leave_conflicts == Some(true) => Action::Update(OnConflict::LeaveMarkers),
-        WorktreeAction::Update => Action::Update(OnConflict::ChangeNothing),
-        WorktreeAction::Checkpoints => Action::Checkpoints,
-        WorktreeAction::Undo => Action::Undo { checkpoint: call.checkpoint },
-        WorktreeAction::Redo => Action::Redo,
-        WorktreeAction::Merge => Action::Merge,
-        WorktreeAction::Discard => Action::Discard,
-    };
+    let action = Action::named(&call.action, call.paths.unwrap_or_default(), call.leave_conflicts, call.checkpoint)
+        .map_err(to_js)?;
     let work::Report { text, is_done, files, status } =
         work::act_on_worktree(Actor::Agent(&caller), call.name.as_deref(), &action, &|_| {}).map_err(to_js)?;
     let convert = |work::Status { branch, base, ahead, behind, is_pushed, is_merged, conflicts, .. }| WorktreeStatus {

@@ -1,4 +1,4 @@
-//! The changes to opencode's own configuration, which it reads once at its start.
+//! What is settled at opencode's start: the changes to its own configuration, and how long it will live.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -9,8 +9,9 @@ use serde_json::{Map, Value, json};
 use crate::context::skills;
 use crate::sandbox::launcher;
 use crate::setup::Setup;
+use crate::system::program::Program;
 use crate::system::{files, paths};
-use crate::{Result, git, wildcard};
+use crate::{Result, git, opencode2, wildcard};
 
 /// The parts of opencode's configuration that the plugin changes.
 #[derive(Clone, Debug, Default)]
@@ -108,15 +109,9 @@ fn permission(setup: &Setup, directory: &Path, users: Option<Value>) -> Map<Stri
         add("external_directory", format!("{}/*", paths::resolve(&folder).display()), json!("allow"));
         add("external_directory", format!("{}/*", folder.display()), json!("allow"));
     }
-    for rule in setup.config.permissions.rules.iter().filter(|_| setup.config.permissions.enabled) {
-        let tool = match rule.action.as_str() {
-            "shell" => "bash",
-            "subagent" => "task",
-            "write" | "patch" | "apply_patch" => "edit",
-            other => other,
-        };
-        let resource = rule.resource.clone().unwrap_or_else(|| "*".into());
-        for pattern in spellings(setup, directory, tool, resource) {
+    for rule in setup.config.permissions.in_force() {
+        let tool = opencode2::permission_for(&rule.action);
+        for pattern in spellings(setup, directory, tool, rule.pattern().into()) {
             add(tool, pattern, json!(rule.effect));
         }
     }
@@ -148,4 +143,19 @@ fn stand_in_skill(setup: &Setup, needs_description: bool) -> Result<PathBuf> {
 
 pub(crate) fn stand_in_file(folder: &Path) -> PathBuf {
     folder.join(skills::STAND_IN).join("SKILL.md")
+}
+
+/// Whether the host ends with the turn of an `opencode run`, so that a turn begun after it would be cut off.
+pub fn serves_one_run(own_arguments: &[String], parent: u32) -> bool {
+    let of_parent = || match std::fs::read(format!("/proc/{parent}/cmdline")) {
+        Ok(bytes) => String::from_utf8_lossy(&bytes).split('\0').map(Into::into).collect(),
+        Err(_) => {
+            let listing = Program::new("ps").args(["-o", "args=", "-p", &parent.to_string()]).run();
+            listing.map(|output| output.text().split(' ').map(Into::into).collect()).unwrap_or_default()
+        }
+    };
+    let has = |arguments: &[String], wanted: &[&str]| arguments.iter().any(|word| wanted.contains(&word.as_str()));
+    // opencode 2's private server is a child of the command that the user gave.
+    let command: Vec<_> = if has(own_arguments, &["--stdio"]) { of_parent() } else { own_arguments.into() };
+    has(&command, &["run"]) && !has(&command, &["-i", "--interactive"])
 }

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use crate::project::{self, Registration};
 use crate::session::{Caller, Session, switch};
 use crate::setup::Setup;
-use crate::work::{self, Action, Actor, OnConflict};
+use crate::work::{self, Action, Actor};
 use crate::{Args, Error, Progress, Result, cleanup, mailbox, text};
 
 #[derive(Clone, Copy)]
@@ -116,7 +116,7 @@ const TOOLS: &[Tool] = &[
         ],
         run: |call| {
             let (dir, id, name) = (call.text("dir").unwrap_or_default(), call.text("id"), call.text("name"));
-            let request = Registration { dir, id, name, move_into_workspace: call.flag("move").unwrap_or(true) };
+            let request = Registration { dir, id, name, move_into_workspace: call.flag("move") };
             Ok(to_json(&project::register_project(call.caller, &request, call.progress)?))
         },
     },
@@ -144,33 +144,16 @@ const TOOLS: &[Tool] = &[
         description: "Act on this worktree. status, diff: changes since the base. update: bring in the base. checkpoints: recent turns. \
             undo, redo: the last turn's file changes, shell included. merge: land on the base. discard: remove, recoverably.",
         parameters: &[
-            required(
-                "action",
-                Type::Choice(&["status", "diff", "update", "checkpoints", "undo", "redo", "merge", "discard"]),
-                "",
-            ),
+            required("action", Type::Choice(Action::NAMES), ""),
             optional("paths", Type::Texts, "diff: show their lines"),
             optional("leave_conflicts", Type::Flag, "update: leave markers to resolve"),
             optional("checkpoint", Type::Number, "undo: go back to before it"),
             optional("name", Type::Text, "Another worktree"),
         ],
         run: |call| {
-            let on_conflict = if call.flag("leave_conflicts") == Some(true) {
-                OnConflict::LeaveMarkers
-            } else {
-                OnConflict::ChangeNothing
-            };
-            let action = match call.text("action").unwrap_or_default().as_str() {
-                "diff" => Action::Diff { paths: call.texts("paths") },
-                "update" => Action::Update(on_conflict),
-                "checkpoints" => Action::Checkpoints,
-                // Some models fill in every argument, with 0 for none.
-                "undo" => Action::Undo { checkpoint: call.number("checkpoint").filter(|number| *number > 0) },
-                "redo" => Action::Redo,
-                "merge" => Action::Merge,
-                "discard" => Action::Discard,
-                _ => Action::Status,
-            };
+            let name = call.text("action").unwrap_or_default();
+            let action =
+                Action::named(&name, call.texts("paths"), call.flag("leave_conflicts"), call.number("checkpoint"))?;
             Ok(work::act_on_worktree(Actor::Agent(call.caller), call.text("name").as_deref(), &action, call.progress)?
                 .text)
         },

@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::Audit;
+use crate::Major;
 use crate::command::{self, Start};
 use crate::edits::effects;
 use crate::edits::view::{self, Intent, Lines, View};
@@ -122,7 +123,9 @@ impl<'a> Follower<'a> {
     fn tool(&mut self, part: &Value, show: &mut dyn FnMut(Event)) {
         let state = &part["state"];
         let args = state["input"].as_object().cloned().unwrap_or_default();
-        let call = crate::opencode2::recorded_call(part["tool"].as_str().unwrap_or_default(), args);
+        // A record does not say which opencode made it, but only the first has `filePath`.
+        let major = if args.contains_key("filePath") { Major::One } else { Major::Two };
+        let call = major.core_call(ToolCall::new(part["tool"].as_str().unwrap_or_default(), args));
         let status = state["status"].as_str().unwrap_or_default();
         // A call that failed or was refused has neither shown nor changed anything.
         let (reads, edits) = if status == "completed" { self.effects(&call, state) } else { Default::default() };

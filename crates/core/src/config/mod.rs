@@ -253,6 +253,18 @@ pub(crate) struct PermissionRule {
     pub effect: Effect,
 }
 
+impl Permissions {
+    pub fn in_force(&self) -> &[PermissionRule] {
+        if self.enabled { &self.rules } else { &[] }
+    }
+}
+
+impl PermissionRule {
+    pub fn pattern(&self) -> &str {
+        self.resource.as_deref().unwrap_or("*")
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, serde::Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]

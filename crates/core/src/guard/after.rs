@@ -1,41 +1,123 @@
 //! Takes in what a call has done, and decides what the model gets to see of it.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::{Kind, ToolCall, Use, search_results, shell};
+use serde_json::json;
+
+use super::{Args, Kind, ToolCall, Use, search_results, shell};
 use crate::Result;
 use crate::context::{nested, skills};
 use crate::edits::{Edits, effects, view};
+use crate::hypa::RewriteRecord;
+use crate::output::{self, Ran, host_text};
 use crate::sandbox::{Sandbox, denial, launcher};
 use crate::session::activity::{self, Ending};
 use crate::session::{Bound, Caller, Session};
 use crate::system::paths;
 
 pub struct Finished {
-    /// With the arguments as they ran, except for a skill's name, which is the one asked for.
+    /// With the arguments as they ran.
     pub call: ToolCall,
+    /// What the arguments that the guard changed had been.
+    pub replaced: Args,
+    pub title: String,
     pub output: String,
     /// A shell command's, unless it was stopped.
     pub exit_code: Option<i32>,
+    /// Whether `output` may be only the tail, and the host's file with all of it, if that is not named in the text.
+    pub is_cut: bool,
+    pub output_path: Option<PathBuf>,
     /// From `shell_environment`.
     pub ticket: Option<PathBuf>,
+    pub rewrite: Option<RewriteRecord>,
 }
 
-/// The output to show instead, if it has to change.
-pub fn after_tool(caller: &Caller, finished: &Finished) -> Result<Option<String>> {
-    let kind = finished.call.kind();
-    if matches!(kind, Kind::Harmless | Kind::Subagent) {
-        return Ok(None);
+/// Only what has to change in a call's result.
+#[derive(Default)]
+pub struct Revised {
+    pub output: Option<String>,
+    pub title: Option<String>,
+    pub metadata: Args,
+    /// For the host's record of the call.
+    pub args: BTreeMap<String, String>,
+}
+
+impl Finished {
+    pub(crate) fn of(call: ToolCall) -> Self {
+        Self {
+            call,
+            replaced: Args::new(),
+            title: String::new(),
+            output: String::new(),
+            exit_code: None,
+            is_cut: false,
+            output_path: None,
+            ticket: None,
+            rewrite: None,
+        }
     }
+
+    /// A worktree's skill was loaded under the stand-in's name.
+    fn restore_skills_name(&mut self, caller: &Caller) -> Revised {
+        let key = caller.major.hosts_argument(&self.call.tool, "name");
+        let Some(name) = self.replaced.get(key).and_then(|name| name.as_str()) else { return Revised::default() };
+        self.call.args.insert("name".into(), json!(name));
+        Revised {
+            output: None,
+            title: Some(format!("Loaded skill: {name}")),
+            metadata: Args::from_iter([("name".into(), json!(name))]),
+            args: [(key.into(), name.into())].into(),
+        }
+    }
+
+    /// From here on `output` is what the model gets of the command.
+    fn present_output(&mut self, caller: &Caller) -> Revised {
+        let named = self.is_cut.then(|| host_text::file_named_in(&self.output, self.exit_code)).flatten();
+        // A command can print such a line itself.
+        let output_path = self.output_path.take().or_else(|| named.filter(|file| may_read(caller, file)));
+        let command = self.call.text("command").unwrap_or_default().into();
+        let ran = Ran { command, exit_code: self.exit_code, output: std::mem::take(&mut self.output), output_path };
+        let rewrite = self.rewrite.as_ref().filter(|rewrite| rewrite.replaces());
+        let output = output::present(caller, &ran, rewrite);
+        self.output = output.clone().unwrap_or(ran.output);
+        Revised {
+            output,
+            title: rewrite.map(|rewrite| format!("{}\n{}", rewrite.note(), self.title)),
+            metadata: rewrite.map(|rewrite| ("hypaRewrite".into(), json!(rewrite))).into_iter().collect(),
+            args: BTreeMap::new(),
+        }
+    }
+}
+
+fn may_read(caller: &Caller, file: &Path) -> bool {
+    let judge = |session: Session| {
+        let bound = session.bound()?;
+        let policy = session.policy(bound.as_ref());
+        Ok(!session.is_served() || policy.file_tools_may_read(policy.locate(file).1))
+    };
+    Session::of(caller).and_then(judge).unwrap_or(false)
+}
+
+/// If this fails, the output must not be shown.
+pub fn after_tool(caller: &Caller, finished: Finished) -> Result<Revised> {
+    let mut finished = Finished { call: caller.major.core_call(finished.call), ..finished };
+    let kind = finished.call.kind();
+    let revised = match kind {
+        Kind::Harmless | Kind::Subagent => return Ok(Revised::default()),
+        Kind::Skill => finished.restore_skills_name(caller),
+        Kind::Shell => finished.present_output(caller),
+        _ => Revised::default(),
+    };
     let revise = || {
         let session = Session::of(caller)?;
         let bound = if session.is_served() { session.bound()? } else { return Ok(None) };
-        Reviser { session: &session, bound: bound.as_ref(), finished }.revise(kind)
+        Reviser { session: &session, bound: bound.as_ref(), finished: &finished }.revise(kind)
     };
     match revise() {
         // Only a search's output is unsafe to show unseen.
-        Err(_) if kind != Kind::Search => Ok(None),
-        revised => revised,
+        Err(_) if kind != Kind::Search => Ok(revised),
+        output => Ok(Revised { output: output?.or(revised.output), ..revised }),
     }
 }
 

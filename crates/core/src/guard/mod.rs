@@ -13,7 +13,7 @@ mod shell;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-pub use after::{Finished, after_tool, tool_failed};
+pub use after::{Finished, Revised, after_tool, tool_failed};
 use hosts_tools::HostsTool;
 
 use crate::checkpoint::marker;
@@ -30,7 +30,6 @@ const LONGEST_PATH: usize = 4096;
 pub type Args = serde_json::Map<String, serde_json::Value>;
 
 pub struct ToolCall {
-    /// As opencode 1 names tools and their arguments.
     pub tool: String,
     pub args: Args,
     /// The host's id for the call, by which its end is reported.
@@ -95,19 +94,22 @@ impl ToolCall {
 }
 
 /// Never fails: a guard that cannot decide refuses.
-pub fn guard(caller: &Caller, call: &ToolCall) -> Verdict {
+pub fn guard(caller: &Caller, call: ToolCall) -> Verdict {
+    let call = &caller.major.core_call(call);
     let verdict = decide(caller, call).unwrap_or_else(|error| {
         if needs_no_policy(call) { Verdict::Allow(BTreeMap::new()) } else { Verdict::Deny(format!("{error}.")) }
     });
-    match &verdict {
+    match verdict {
         Verdict::Allow(changes) => {
-            tracing::debug!(session = caller.session_id, tool = call.tool, mended = ?changes.keys(), "allowed")
+            tracing::debug!(session = caller.session_id, tool = call.tool, mended = ?changes.keys(), "allowed");
+            let for_host = |(key, value): (String, _)| (caller.major.hosts_argument(&call.tool, &key).into(), value);
+            Verdict::Allow(changes.into_iter().map(for_host).collect())
         }
         Verdict::Deny(reason) => {
-            tracing::warn!(session = caller.session_id, tool = call.tool, reason = reason.lines().next(), "refused")
+            tracing::warn!(session = caller.session_id, tool = call.tool, reason = reason.lines().next(), "refused");
+            Verdict::Deny(reason)
         }
     }
-    verdict
 }
 
 fn needs_no_policy(call: &ToolCall) -> bool {

@@ -22,7 +22,7 @@ use crate::output::{EngineChoice, Intent, saved};
 use crate::session::{Caller, Session};
 use crate::setup::Setup;
 use crate::system::{files, paths};
-use crate::{Args, Error, ErrorKind, Result, text};
+use crate::{Args, Error, ErrorKind, Major, Result, ToolCall, opencode2, text};
 
 const LAST_REWRITE: &str = "hypa-last.json";
 /// The command travels as one argument.
@@ -59,7 +59,7 @@ impl RewriteRecord {
         Self { input: command.into(), command: command.into(), outcome: RewriteOutcome::Passthrough }
     }
 
-    fn replaces(&self) -> bool {
+    pub(crate) fn replaces(&self) -> bool {
         matches!(self.outcome, RewriteOutcome::Rewritten | RewriteOutcome::GenericWrapper)
     }
 
@@ -104,9 +104,13 @@ pub(crate) fn storage(session: &Session) -> PathBuf {
     session.family_file("hypa")
 }
 
-/// Whether `rewrite` may do anything, which spares the other engines all that it needs.
-pub fn uses_hypa(options: &Args) -> bool {
-    Setup::current().is_ok_and(|setup| Settings::read(options).engine(&setup) == EngineChoice::Hypa)
+/// The command and the folder to hand to `rewrite`, if it may do anything. That spares other calls all that it needs.
+pub fn hypa_offer<'a>(caller: &Caller, call: &'a ToolCall, options: &Args) -> Option<(&'a str, Option<&'a str>)> {
+    // Hypa prints only when the command has ended, which one in the background may never do.
+    let is_awaited = call.args.get("background").and_then(|flag| flag.as_bool()) != Some(true);
+    let command = call.text("command").filter(|_| caller.major.core_tool(&call.tool) == "bash" && is_awaited)?;
+    let is_on = Settings::read(options).engine(&*Setup::current().ok()?) == EngineChoice::Hypa;
+    is_on.then(|| (command, call.text("workdir")))
 }
 
 /// For the host's start, so that the dialog can show its settings.
@@ -142,9 +146,11 @@ fn decide(caller: Option<&Caller>, offer: &Offer) -> Result<(RewriteRecord, BTre
     if command.len() <= LONGEST_COMMAND && safety::may_offer(command) && !wants_it_exact() {
         let folder = paths::absolute(offer.workdir.as_ref().unwrap_or(directory), directory, &setup.home);
         let answer = ask(&setup, &settings, &binary, command, &folder)?;
-        if !answer.replaces()
-            || answer.command != *command && safety::may_run(command, &answer.command, &offer.permissions)
-        {
+        let mut permissions = offer.permissions.clone();
+        if caller.is_some_and(|caller| caller.major == Major::Two) {
+            permissions.added = opencode2::restrictions(&setup, directory);
+        }
+        if !answer.replaces() || answer.command != *command && safety::may_run(command, &answer.command, &permissions) {
             record = answer;
         }
     }

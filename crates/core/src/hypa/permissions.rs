@@ -2,26 +2,31 @@
 
 use serde_json::Value;
 
+use crate::opencode2::permission_for;
 use crate::wildcard::matches;
 
-/// Each is a `permission` table of the host's config, or a list of `{permission, pattern, action}`.
-#[derive(Default)]
+/// Each is a `permission` table of the host's config, or a list of rules as either opencode writes them.
+#[derive(Clone, Default)]
 pub struct Permissions {
     pub general: Value,
     /// Of every agent that may be making the call.
     pub agents: Vec<Value>,
     pub session: Value,
+    /// The plugin's own, which come last.
+    pub added: Value,
+    /// The host could not tell its rules, so they may forbid anything.
+    pub are_unknown: bool,
 }
 
 impl Permissions {
     /// The last rule that matches wins, and with none a command is allowed.
     pub(super) fn allow(&self, command: &str) -> bool {
         let under = |agent: &Value| {
-            let mut rules = [&self.general, agent, &self.session].into_iter().flat_map(rules_of);
+            let mut rules = [&self.general, agent, &self.session, &self.added].into_iter().flat_map(rules_of);
             let last = rules.rfind(|[tool, pattern, _]| matches(tool, "bash") && matches(pattern, command));
             last.is_none_or(|[.., action]| action == "allow")
         };
-        if self.agents.is_empty() { under(&Value::Null) } else { self.agents.iter().all(under) }
+        !self.are_unknown && if self.agents.is_empty() { under(&Value::Null) } else { self.agents.iter().all(under) }
     }
 }
 
@@ -34,7 +39,11 @@ fn rules_of(rules: &Value) -> Vec<[&str; 3]> {
     match rules {
         Value::String(action) => vec![["*", "*", action]],
         Value::Array(list) => {
-            list.iter().map(|rule| ["permission", "pattern", "action"].map(|key| text(&rule[key]))).collect()
+            let parts = |rule| match Value::get(rule, "effect") {
+                Some(effect) => [permission_for(text(&rule["action"])), text(&rule["resource"]), text(effect)],
+                None => ["permission", "pattern", "action"].map(|key| text(&rule[key])),
+            };
+            list.iter().map(parts).collect()
         }
         Value::Object(tools) => {
             let of_tools = tools.iter().flat_map(|(tool, rules)| match rules {

@@ -130,7 +130,7 @@ mod tests {
             let shown = format!("{general} {agents:?} {session}");
             let rewritten = r#"hypa -c "make" && hypa -c "git push""#;
             assert_eq!(
-                may_run("make && git push", rewritten, &Permissions { general, agents, session }),
+                may_run("make && git push", rewritten, &Permissions { general, agents, session, ..Default::default() }),
                 want,
                 "{shown}"
             );

@@ -4,13 +4,15 @@
 //! kill or a failure comes first, it is in doubt, and the conversation itself decides (`settle`). So
 //! it is neither lost nor given twice.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::agent::{Agent, Record};
 use super::attendance::{Activity, Attendance};
 use super::conversation::Speaker;
 use super::inbox::{self, Entry, Message, Stage};
+use super::phases::Phases;
 use super::presence::{self, OnRing, Presence};
 use super::settings::WakeMode;
 use super::{Mailbox, envelope, is_enabled, terminals};
@@ -46,18 +48,26 @@ pub struct Courier {
     on_mail: Option<OnRing>,
     /// Made with the first session, so that a host which has none touches no file.
     presence: Option<Presence>,
-    sessions: BTreeSet<String>,
+    /// With the title that each was last given.
+    sessions: BTreeMap<String, String>,
+    phases: Phases,
 }
 
 impl Courier {
     /// `on_mail` is called on another thread when `due` is worth asking. A host that exits after its turn gives none.
     pub fn new(on_mail: Option<Arc<dyn Fn() + Send + Sync>>) -> Self {
-        Self { id: presence::new_courier_id(), on_mail, presence: None, sessions: BTreeSet::new() }
+        Self {
+            id: presence::new_courier_id(),
+            on_mail,
+            presence: None,
+            sessions: BTreeMap::new(),
+            phases: Phases::default(),
+        }
     }
 
     /// None for a subagent, and while messages are off.
     fn agent(&self, session_id: &str) -> Option<Agent> {
-        self.sessions.contains(session_id).then(|| Mailbox::open().ok()?.agent_of(session_id).ok())?
+        self.sessions.contains_key(session_id).then(|| Mailbox::open().ok()?.agent_of(session_id).ok())?
     }
 
     fn at_rest(&self) -> Activity {
@@ -88,7 +98,7 @@ impl Courier {
             self.presence = None;
             self.presence = Some(Presence::begin(&mailbox, &self.id, self.on_mail.clone())?);
         }
-        self.sessions.insert(caller.session_id.clone());
+        self.sessions.entry(caller.session_id.clone()).or_default();
         Ok(mailbox.enrol(caller, |agent, record| change(self, agent, record))?.1)
     }
 
@@ -98,6 +108,21 @@ impl Courier {
             courier.set_activity(record, courier.activity(record).unwrap_or(courier.at_rest()));
             Ok(())
         })
+    }
+
+    /// A prompt has come, which may or may not lead to a turn.
+    pub fn expect_turn(&mut self, session_id: &str) {
+        self.phases.expect(session_id);
+    }
+
+    /// How long an expected turn may still take to begin. At zero it has lapsed, and is to be ended.
+    pub fn time_left(&mut self, session_id: &str) -> Option<Duration> {
+        self.phases.time_left(session_id)
+    }
+
+    /// The host shows the session as idle. Returns whether that is the end of a turn.
+    pub fn idle(&mut self, session_id: &str) -> bool {
+        self.phases.end_if_running(session_id)
     }
 
     /// Marks the session as busy. A prompt that is no message itself takes the waiting ones along.
@@ -139,8 +164,13 @@ impl Courier {
         Ok(())
     }
 
-    /// For a turn that no prompt announced, such as a compaction.
-    pub fn turn_began(&self, session_id: &str) -> Result<()> {
+    /// The host shows that a turn is running. It may be one that no prompt announced, such as a compaction.
+    pub fn running(&mut self, session_id: &str) -> Result<()> {
+        let was_idle = self.phases.is_idle(session_id);
+        self.phases.confirm(session_id);
+        if !was_idle {
+            return Ok(());
+        }
         self.change(session_id, |_, record| {
             self.set_activity(record, Activity::Busy);
             Ok(())
@@ -148,7 +178,11 @@ impl Courier {
     }
 
     /// A model request is going out, so what has entered the conversation is stored.
-    pub fn requested(&self, session_id: &str) -> Result<()> {
+    pub fn requested(&mut self, session_id: &str) -> Result<()> {
+        // A request for a title can come after the turn's end, so it starts none.
+        if !self.phases.is_idle(session_id) {
+            self.phases.confirm(session_id);
+        }
         let Some(agent) = self.agent(session_id) else { return Ok(()) };
         let is_entered = |entry: &Entry| entry.stage_with(&self.id) == Some(Stage::Entered);
         if !agent.inbox().entries().iter().any(is_entered) {
@@ -173,10 +207,10 @@ impl Courier {
         Ok(())
     }
 
-    /// Whether a dead host was handing messages over; or this one, if `is_turn_over`.
-    pub fn has_doubts(&self, session_id: &str, is_turn_over: bool) -> bool {
+    /// Whether a dead host was handing messages over; or this one, in a turn that is over.
+    pub fn has_doubts(&self, session_id: &str) -> bool {
         let agent = Mailbox::open().and_then(|mailbox| mailbox.agent_of(session_id));
-        agent.is_ok_and(|agent| self.doubts(&agent, is_turn_over).next().is_some())
+        agent.is_ok_and(|agent| self.doubts(&agent, self.phases.is_idle(session_id)).next().is_some())
     }
 
     fn doubts(&self, agent: &Agent, is_turn_over: bool) -> impl Iterator<Item = Entry> {
@@ -185,10 +219,10 @@ impl Courier {
     }
 
     /// Of the messages in doubt, drops those that the conversation holds, and queues the others again.
-    pub fn settle(&self, session_id: &str, is_turn_over: bool, conversation: &[String]) -> Result<()> {
+    pub fn settle(&self, session_id: &str, conversation: &[String]) -> Result<()> {
         let agent = Mailbox::open()?.agent_of(session_id)?;
         agent.update(|record| {
-            for entry in self.doubts(&agent, is_turn_over) {
+            for entry in self.doubts(&agent, self.phases.is_idle(session_id)) {
                 if conversation.iter().rev().any(|text| envelope::holds(text, &entry.id)) {
                     entry.remove()?;
                     continue;
@@ -208,12 +242,15 @@ impl Courier {
     pub fn due(&self) -> Vec<String> {
         let Ok(mailbox) = Mailbox::open() else { return Vec::new() };
         let has_mail = |id: &&String| mailbox.agent_of(id).is_ok_and(|agent| !agent.inbox().entries().is_empty());
-        self.sessions.iter().filter(has_mail).cloned().collect()
+        self.sessions.keys().filter(has_mail).cloned().collect()
     }
 
     /// What to wake an idle session with. It counts as busy from then on.
-    pub fn offer(&self, session_id: &str) -> Result<Delivery> {
-        self.change(session_id, |agent, record| {
+    pub fn offer(&mut self, session_id: &str) -> Result<Delivery> {
+        if !self.phases.is_idle(session_id) {
+            return Ok(Delivery::default());
+        }
+        let offer = self.change(session_id, |agent, record| {
             let is_idle = self.activity(record) == Some(Activity::Idle) && record.can_be_woken();
             let batch = if is_idle { next_batch(agent, agent.inbox().entries())? } else { Vec::new() };
             let Some(chain) = batch.iter().map(|(_, message)| message.chain).max() else {
@@ -227,7 +264,16 @@ impl Courier {
                 WakeMode::Keep => record.mode.clone(),
             };
             Ok(Delivery { mode, ..delivery(&batch, record) })
-        })
+        })?;
+        if offer.text.is_some() {
+            self.phases.expect(session_id);
+        }
+        Ok(offer)
+    }
+
+    /// The host has not taken the offer, so its turn lapses.
+    pub fn declined(&mut self, session_id: &str) {
+        self.phases.stop_expecting(session_id);
     }
 
     /// The host has taken the offer, which the sender may now be told.
@@ -244,17 +290,26 @@ impl Courier {
         self.agent(session_id).map_or(Ok(()), |agent| agent.conversation().add(speaker, text))
     }
 
-    /// False if the session is not one of this courier's yet.
-    pub fn titled(&self, session_id: &str, title: &str) -> Result<bool> {
-        self.change(session_id, |_, record| {
-            record.title = envelope::defused(&text::one_line(&text::shortened(title, LONGEST_TITLE)));
-            Ok(true)
-        })
+    /// Keeps one line about a tool call. `subject` is absent if it failed.
+    pub fn called(&self, session_id: &str, tool: &str, subject: Option<&str>) -> Result<()> {
+        self.said(session_id, Speaker::Tool, format!("{tool} {}", subject.unwrap_or("failed")).trim_end())
+    }
+
+    pub fn titled(&mut self, session_id: &str, title: &str) -> Result<()> {
+        if self.sessions.get(session_id).is_some_and(|known| known != title) {
+            self.change(session_id, |_, record| {
+                record.title = envelope::defused(&text::one_line(&text::shortened(title, LONGEST_TITLE)));
+                Ok(())
+            })?;
+            self.sessions.insert(session_id.into(), title.into());
+        }
+        Ok(())
     }
 
     /// The user has deleted the session, so its mail and its conversation go too.
     pub fn forget(&mut self, session_id: &str) -> Result<()> {
         self.sessions.remove(session_id);
+        self.phases.forget(session_id);
         let agent = Mailbox::of(Setup::current()?).agent_of(session_id)?;
         let _lock = agent.folder.exists().then(|| agent.lock()).transpose()?;
         files::remove(&agent.folder)

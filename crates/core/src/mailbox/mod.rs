@@ -19,6 +19,7 @@ mod courier;
 mod directory;
 mod envelope;
 mod inbox;
+mod phases;
 mod presence;
 mod prune;
 mod report;

@@ -3,6 +3,7 @@
 //! Whatever goes wrong, the output is shown as it came.
 
 mod engine;
+pub(crate) mod host_text;
 pub(crate) mod saved;
 mod settings;
 
@@ -17,10 +18,8 @@ use crate::error::At;
 use crate::hypa::RewriteRecord;
 use crate::session::{Caller, Session};
 use crate::setup::Setup;
-use crate::{Error, Result};
+use crate::{Error, Major, Result};
 
-/// opencode ends an output with this when it stopped the command.
-const HOSTS_REMARKS: &str = "\n\n<shell_metadata>\n";
 /// A smaller gain, in percent, is not worth a text that differs from what the program printed.
 const LEAST_GAIN: usize = 10;
 /// Reading a larger file would hold the turn up for too long.
@@ -41,13 +40,6 @@ pub struct Compressed {
     pub shortened: bool,
     /// The file that the shortened output names.
     pub full_output: Option<PathBuf>,
-}
-
-/// Only what has to change.
-#[derive(Default)]
-pub struct Presented {
-    pub output: Option<String>,
-    pub title: Option<String>,
 }
 
 struct Shortened {
@@ -78,24 +70,24 @@ pub fn compress(caller: Option<&Caller>, ran: Ran) -> Compressed {
     }
 }
 
-/// All that happens to a shell command's result. `rewrite` is given if Hypa ran the command, and has shortened it.
-pub fn present(caller: &Caller, ran: &Ran, title: &str, rewrite: Option<&RewriteRecord>) -> Presented {
+/// The text for the model, if it differs. `rewrite` is given if Hypa ran the command, and has shortened it.
+pub(crate) fn present(caller: &Caller, ran: &Ran, rewrite: Option<&RewriteRecord>) -> Option<String> {
+    // opencode 2 states the exit status itself.
+    let noted = |text: &str| with_exit_note(text, ran).filter(|_| caller.major == Major::One);
     if let Some(note) = rewrite.map(RewriteRecord::note) {
-        let noted = with_exit_note(&ran.output, ran);
-        let output = format!("{note}\n\n{}", noted.as_ref().unwrap_or(&ran.output));
         if let Ok(session) = Session::of(caller) {
             count_hypas_gain(&session, &ran.output);
         }
-        return Presented { output: Some(output), title: Some(format!("{note}\n{title}")) };
+        return Some(format!("{note}\n\n{}", noted(&ran.output).as_ref().unwrap_or(&ran.output)));
     }
     if !is_long(ran) && ran.exit_code.unwrap_or(0) == 0 {
-        return Presented::default();
+        return None;
     }
     let is_on = |session: &Session| session.setup.config.general.enabled && session.setup.config.output.is_on();
-    let Some(session) = Session::of(caller).ok().filter(is_on) else { return Presented::default() };
+    let session = Session::of(caller).ok().filter(is_on)?;
     let shortened = is_long(ran).then(|| shorten(&session.setup.config.output, Some(&session), ran)).flatten();
     let text = shortened.map(|shortened| shortened.text);
-    Presented { output: with_exit_note(text.as_ref().unwrap_or(&ran.output), ran).or(text), title: None }
+    noted(text.as_ref().unwrap_or(&ran.output)).or(text)
 }
 
 fn is_long(ran: &Ran) -> bool {
@@ -118,8 +110,7 @@ fn count_hypas_gain(session: &Session, output: &str) {
 }
 
 fn shorten(settings: &Settings, session: Option<&Session>, ran: &Ran) -> Option<Shortened> {
-    let remarks_at = ran.output.rfind(HOSTS_REMARKS).filter(|_| ran.exit_code.is_none());
-    let (output, remarks) = ran.output.split_at(remarks_at.unwrap_or(ran.output.len()));
+    let (output, remarks) = host_text::split_remark(&ran.output, ran.exit_code);
     let attempt = catch_unwind(AssertUnwindSafe(|| match &ran.output_path {
         Some(whole) => from_file(settings, ran, output, whole),
         None => from_text(settings, session, ran, output),

@@ -23,7 +23,8 @@ pub struct Registration {
     pub dir: String,
     pub id: Option<String>,
     pub name: Option<String>,
-    pub move_into_workspace: bool,
+    /// It does, unless told not to.
+    pub move_into_workspace: Option<bool>,
 }
 
 #[derive(serde::Serialize)]
@@ -57,7 +58,7 @@ pub fn register_project(caller: &Caller, request: &Registration, progress: Progr
 
     let mut notes = match is_url {
         true => clone(&session, entry, dir, progress)?,
-        false => adopt(&session, entry, &paths::resolve(&spelt), request.move_into_workspace)?,
+        false => adopt(&session, entry, &paths::resolve(&spelt), request.move_into_workspace != Some(false))?,
     };
     tracing::info!(project = id, "registered");
     let mut switched = switch::switch_project(caller, &id, None, progress)

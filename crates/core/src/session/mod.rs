@@ -17,7 +17,7 @@ use crate::system::lock::Lock;
 use crate::system::{files, paths};
 use crate::worktree::Worktree;
 use crate::worktree::hooks::{Environment, WORKTREE_VARIABLE};
-use crate::{Error, ErrorKind, Result, hypa, output};
+use crate::{Error, ErrorKind, Major, Result, hypa, output};
 
 const LONGEST_ID: usize = 128;
 
@@ -30,6 +30,8 @@ pub struct Caller {
     pub directory: Option<PathBuf>,
     /// The shell that the host starts for commands.
     pub shell: Option<PathBuf>,
+    /// Whose names for tools and their arguments its calls have.
+    pub major: Major,
 }
 
 pub(crate) struct Session {

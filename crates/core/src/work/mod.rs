@@ -46,6 +46,32 @@ pub enum Action {
     Discard,
 }
 
+impl Action {
+    pub const NAMES: &[&str] = &["status", "diff", "update", "checkpoints", "undo", "redo", "merge", "discard"];
+
+    /// From the `worktree` tool's arguments. Those that the action does not take are ignored.
+    pub fn named(
+        name: &str,
+        paths: Vec<String>,
+        leave_conflicts: Option<bool>,
+        checkpoint: Option<u32>,
+    ) -> Result<Self> {
+        Ok(match name {
+            "status" => Self::Status,
+            "diff" => Self::Diff { paths },
+            "update" if leave_conflicts == Some(true) => Self::Update(OnConflict::LeaveMarkers),
+            "update" => Self::Update(OnConflict::ChangeNothing),
+            "checkpoints" => Self::Checkpoints,
+            // Some models fill in every argument, with 0 for none.
+            "undo" => Self::Undo { checkpoint: checkpoint.filter(|number| *number > 0) },
+            "redo" => Self::Redo,
+            "merge" => Self::Merge,
+            "discard" => Self::Discard,
+            _ => return Err(Error::input(format!("the action has to be one of {}", Self::NAMES.join(", ")))),
+        })
+    }
+}
+
 /// Who is asking.
 #[derive(Clone, Copy)]
 pub enum Actor<'a> {
