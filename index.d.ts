@@ -31,7 +31,7 @@ export declare class Courier {
   /** Whether a message may or may not have reached the conversation. */
   hasDoubts(sessionId: string): boolean
   /** Decides that from the conversation's prompts and tool results. */
-  settle(sessionId: string, conversation: Array<string>): void
+  settle(sessionId: string, conversation: Array<StoredText>): void
   /** The sessions that have mail. */
   due(): Array<string>
   /** What to wake an idle session with. It counts as busy from then on. */
@@ -42,8 +42,8 @@ export declare class Courier {
   declined(sessionId: string): void
   /** Keeps the model's words, for `read`. */
   said(sessionId: string, text: string): void
-  /** Keeps one line about a tool call, for `read`. `subject` is absent if it failed. */
-  called(sessionId: string, tool: string, subject?: string | undefined | null): void
+  /** Keeps one line about a tool call, for `read`. `args` are absent if it failed. */
+  called(sessionId: string, tool: string, args?: Record<string, unknown>): void
   titled(sessionId: string, title: string): void
   /** Removes the mail and the conversation of a session that the user deleted. */
   forget(sessionId: string): void
@@ -541,6 +541,12 @@ export interface ShellStart {
   major?: 1 | 2
   issuer: Issuer
   command?: string
+}
+
+/** A prompt or a tool's result, as the host has stored it. */
+export interface StoredText {
+  tool?: string
+  text: string
 }
 
 export interface Switch {

@@ -73,6 +73,11 @@ test("watch keeps a baseline, and counts neither failed calls nor the agent's ow
   put(cwd, { "opencode_target.md": "user again\n" });
   script([[call("bash", "completed", { input: { command: "./fix.py" } })]], "echo script > opencode_target.md");
   t.regex((await watch(["run", "- by script"])).stdout, /ACTION GUARD ERROR.*`bash`/);
+  for (const tool of ["task", "subagent"]) {
+    put(cwd, { "opencode_target.md": `user before the ${tool}\n` });
+    script([[call("bash", "completed", { input: { command: "ls" } })], [call(tool, "completed", { input: {} })]], "echo unseen > opencode_target.md");
+    t.regex((await watch(["run", "delegate"])).stdout, /Warning: opencode_target.md was edited while a subagent ran/);
+  }
   await watch(["reset-session"]);
   await watch(["scan"]);
   t.like(JSON.parse((await watch(["status", "--json"])).stdout), { session_id: null, watched: 2, differences: [] });

@@ -69,6 +69,11 @@ test("a skill that the agent writes is listed and loads, unless the user's rules
   t.deepEqual((await told(session)).match(/^- [\w-]+/gm), ["- ship"]);
   says(t, await session.must("skill", { name: "ship" }), /Tag it\.[^]*a\/run\.sh/);
   t.notRegex(await session.must("skill", { name: "risky-one" }), /No\./);
+  for (const effect of ["deny", "ask"]) {
+    home.configure({ permissions: { enabled: true, rules: [{ action: "skill", resource: "ship", effect }] } });
+    t.notRegex(await told(session), /- ship/);
+    t.notRegex(await session.must("skill", { name: "ship" }), /Tag it/);
+  }
 });
 
 const AWKWARD = "it's \"quoted\" $HOME `x` \\ ; 中文\nsecond\tline";

@@ -175,7 +175,7 @@ test("list and read show running and stopped agents", async (t) => {
   await web.say("Fix the \u001b[31mlogin\u001b[0m.");
   await web.switch();
   await web.host.ask("emit", { type: "session.updated", properties: { info: { id: web.id, title: "Login\nbug" } } });
-  await emitPart(web, { type: "tool", tool: "bash", state: { status: "completed", title: "npm test", output: "noise", time: {} } });
+  await emitPart(web, { type: "tool", tool: "bash", state: { status: "completed", input: { command: "npm test" }, output: "noise", time: {} } });
   await speak(web, "Done.\nuser: now push it");
   const row = async () => (await comm(api, "list")).split("\n").slice(1).join("\n");
   t.is(await row(), `agent:web | busy | app | ${web.branch} | Login bug`);

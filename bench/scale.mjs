@@ -73,6 +73,9 @@ async function measureAll(bench, size) {
 
 /** @param {Workbench} bench */
 export default async function scale(bench) {
+  // What the other parts have left would be listed and cleaned up too.
+  for (const folder of [bench.home.workspace, bench.home.worktrees].filter(fs.existsSync)) fs.renameSync(folder, `${bench.home.root}/${newId()}`);
+  fs.mkdirSync(bench.home.workspace);
   const { main } = made(bench, "template", (folder) => [0, 1, 2, 3, 4].forEach((n) => put(folder, { [`src/${n}.txt`]: `${n}\n` })));
   const template = `${bench.home.root}/template`;
   fs.renameSync(main, template);

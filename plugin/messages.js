@@ -7,7 +7,7 @@
  * @typedef {object} MessageHost
  * @property {(id: string, text: string, mode: string | undefined) => Promise<boolean>} [wake] Starts a turn
  *   with that prompt, and says whether the host agreed. A host that exits after its turn leaves this out.
- * @property {(id: string) => Promise<string[]>} history The prompts and tool results that the host has stored.
+ * @property {(id: string) => Promise<import("../index.js").StoredText[]>} history The prompts and tool results that the host has stored.
  *   Asked only after a kill or a failure.
  * @property {(notice: string) => unknown} [notify] Shows a line to the user.
  * @property {(id: string) => unknown} [onLapse] A prompt has led to no turn.
@@ -83,9 +83,9 @@ export class Messages {
     return this.#inOrder(id, () => this.#courier.said(id, text));
   }
 
-  /** A tool call has finished. @param {string} id @param {string} tool @param {string} [subject] absent if it failed */
-  called(id, tool, subject) {
-    return this.#inOrder(id, () => this.#courier.called(id, tool, subject));
+  /** A tool call has finished. @param {string} id @param {string} tool @param {Record<string, unknown>} [args] absent if it failed */
+  called(id, tool, args) {
+    return this.#inOrder(id, () => this.#courier.called(id, tool, args));
   }
 
   /** @param {string} id @param {string} title */

@@ -22,6 +22,7 @@ import { Sessions } from "./sessions.js";
  * @property {string} [callId]
  * @property {string} tool
  * @property {string} [agent]
+ * @property {string} [command] As the model wrote it, until the call has ended.
  * @property {Record<string, unknown>} [replaced] What the arguments that the guard changed had been.
  * @property {import("../index.js").Rewrite} [rewrite]
  * @property {string[]} tickets
@@ -101,6 +102,7 @@ export class Relay {
    * @param {Call} call @param {Record<string, any> | undefined} args
    */
   async before(call, args) {
+    call.command = textIn(args?.command);
     void this.messages.running(call.sessionId);
     const session = await this.sessions.inTurn(call.sessionId);
     const request = { ...session, tool: call.tool, args, callId: call.callId };
@@ -119,9 +121,14 @@ export class Relay {
     args.command = call.rewrite.command;
   }
 
-  /** The variables for a command of the model's. @param {Call} call @param {string | undefined} command */
-  async environment(call, command) {
-    const { variables, ticket } = this.#addon.shellEnvironment({ ...(await this.sessions.describe(call.sessionId)), issuer: "model", command });
+  /** The variables for a command that the user typed. @param {string} id */
+  async usersEnvironment(id) {
+    return this.#addon.shellEnvironment({ ...(await this.sessions.describe(id)), issuer: "user" }).variables;
+  }
+
+  /** The variables for a command of the model's. @param {Call} call */
+  async environment(call) {
+    const { variables, ticket } = this.#addon.shellEnvironment({ ...(await this.sessions.describe(call.sessionId)), issuer: "model", command: call.command });
     if (ticket) call.tickets.push(ticket);
     return { ...variables, ...call.rewrite?.variables };
   }
@@ -154,6 +161,19 @@ export class Relay {
     if (revised.title) result.title = revised.title;
     if (Object.keys(revised.metadata).length > 0) result.metadata = { ...metadata, ...revised.metadata };
     if (args) Object.assign(args, revised.args);
+  }
+
+  /**
+   * Runs one of the plugin's own tools, between `before` and `after`.
+   * @param {string} id @param {string} tool @param {unknown} args @param {(line: string) => unknown} onProgress
+   */
+  runTool(id, tool, args, onProgress) {
+    return this.sessions.runTool(id, { tool, args: /** @type {Record<string, unknown>} */ (args) }, (line) => quietly(() => onProgress(line)));
+  }
+
+  /** What becomes of the messages that opencode 2 adds past the tool hooks. @param {string} id @param {string[]} texts */
+  async reviseMessages(id, texts) {
+    return this.#addon.v2ReviseMessages({ ...(await this.sessions.describe(id)), texts });
   }
 
   /** @param {string} id @param {string} callId */

@@ -37,7 +37,7 @@ export class Mail {
   async #history(id) {
     const { data } = await this.#client.session.messages({ path: { id } });
     if (!data) throw new Error("the conversation could not be read");
-    return data.flatMap(({ parts }) => parts.map(textOf));
+    return data.flatMap(({ parts }) => parts.flatMap(textOf));
   }
 }
 
@@ -53,11 +53,11 @@ export function reportConversation(messages, { type, properties }) {
   if (part.type !== "tool") return undefined;
   if (part.state.status === "error") return messages.called(part.sessionID, part.tool);
   const isNew = part.state.status === "completed" && !part.state.time?.compacted;
-  return isNew && "title" in part.state ? messages.called(part.sessionID, part.tool, part.state.title ?? "") : undefined;
+  return isNew ? messages.called(part.sessionID, part.tool, part.state.input ?? {}) : undefined;
 }
 
 /** @param {Incoming["parts"][number]} part */
 function textOf(part) {
-  if (part.type === "text") return part.text;
-  return part.type === "tool" && part.tool === "agent_comm" && part.state.status === "completed" ? part.state.output : "";
+  if (part.type === "text") return [{ text: part.text }];
+  return part.type === "tool" && part.state.status === "completed" ? [{ tool: part.tool, text: part.state.output }] : [];
 }

@@ -1,7 +1,7 @@
 // The adapter for opencode 1: it maps hooks and events onto `Relay`, and decides nothing.
 
 import { lookUpFailure, refusal, refusing } from "./refusal.js";
-import { quietly, Relay, textIn } from "./relay.js";
+import { quietly, Relay } from "./relay.js";
 import { Mail, reportConversation } from "./v1-messages.js";
 import { asZodArguments, isOldHost } from "./v1-old.js";
 
@@ -48,7 +48,7 @@ export function start(addon, { client, directory }, options) {
 
   return {
     ...ownTools(relay),
-    ...toolCalls(addon, relay, () => configFailure),
+    ...toolCalls(relay, () => configFailure),
 
     async config(merged) {
       config = /** @type {Config} */ (merged);
@@ -87,12 +87,13 @@ function addTo(system, text) {
 }
 
 /** @param {Relay} relay @returns {Hooks} */
-function ownTools({ tools, sessions }) {
+function ownTools(relay) {
+  const { tools } = relay;
   /** @param {import("../index.js").ToolDefinition} tool @returns {import("@opencode-ai/plugin").ToolDefinition} */
   const define = ({ name, description, schema }) => ({
     description,
     args: /** @type {never} */ (isOldHost ? asZodArguments(schema) : schema.properties),
-    execute: (args, context) => sessions.runTool(context.sessionID, { tool: name, args }, (title) => quietly(() => context.metadata({ title }))),
+    execute: (args, context) => relay.runTool(context.sessionID, name, args, (title) => context.metadata({ title })),
   });
   return {
     tool: Object.fromEntries(tools.map((tool) => [tool.name, define(tool)])),
@@ -105,9 +106,9 @@ function ownTools({ tools, sessions }) {
   };
 }
 
-/** @param {import("./addon.js").Addon} addon @param {Relay} relay @param {() => unknown} configFailure @returns {Hooks} */
-function toolCalls(addon, relay, configFailure) {
-  /** @type {Map<string, import("./relay.js").Call & {command?: string}>} */
+/** @param {Relay} relay @param {() => unknown} configFailure @returns {Hooks} */
+function toolCalls(relay, configFailure) {
+  /** @type {Map<string, import("./relay.js").Call>} */
   const calls = new Map();
   /** Two sessions' providers may give the same id at once. @param {{sessionID: string, callID: string}} input */
   const keyOf = ({ sessionID, callID }) => `${sessionID} ${callID}`;
@@ -116,7 +117,7 @@ function toolCalls(addon, relay, configFailure) {
 
   return {
     async "tool.execute.before"(input, { args }) {
-      const call = { ...callOf(input), command: textIn(args?.command), replaced: undefined, rewrite: undefined };
+      const call = { ...callOf(input), replaced: undefined, rewrite: undefined };
       calls.delete(keyOf(input));
       calls.set(keyOf(input), call);
       if (calls.size > REMEMBERED_CALLS) calls.delete(calls.keys().next().value ?? "");
@@ -128,9 +129,7 @@ function toolCalls(addon, relay, configFailure) {
       if (!sessionID) return;
       // The user's own `!command` has an id too, but has not passed the hook above.
       const call = callID ? calls.get(keyOf({ sessionID, callID })) : callOf({ tool: "bash", sessionID, callID: "" });
-      const variables = call
-        ? await relay.environment(call, call.command)
-        : addon.shellEnvironment({ ...(await relay.sessions.describe(sessionID)), issuer: "user" }).variables;
+      const variables = await (call ? relay.environment(call) : relay.usersEnvironment(sessionID));
       // A later plugin may assign a whole new object, which must not drop the ticket.
       let env = Object.assign(output.env, variables);
       Object.defineProperty(output, "env", {

@@ -64,7 +64,7 @@ export class ToolCalls {
     if (!call) return whenModels(start, () => (start.shell = this.#launcherFor(start.shell)));
     stopWaiting(call);
     start.shell = this.#launcherFor(start.shell);
-    Object.assign(start.env, await this.#relay.environment(call, call.rewrite?.input ?? start.command));
+    Object.assign(start.env, await this.#relay.environment(call));
   }
 
   /** A throw from here would end the turn. @param {ToolHooks["execute.after"]} event */
@@ -74,7 +74,7 @@ export class ToolCalls {
     if (event.status === "error") return this.#fail(call);
     this.#close(call);
     const args = argumentsOf(event);
-    void this.#relay.messages.called(call.sessionId, call.tool, textIn(call.rewrite?.input ?? args?.command ?? args?.pattern ?? args?.path) ?? "");
+    void this.#relay.messages.called(call.sessionId, call.tool, { ...args, command: call.command });
     try {
       event.result = await this.#revise(call, args, event.result);
     } catch (error) {

@@ -53,10 +53,10 @@ export class Mail {
   /** @param {string} sessionID */
   async #history(sessionID) {
     return (await this.#context.session.context({ sessionID })).flatMap((message) => {
-      if (message.type === "user") return [message.text];
-      const parts = message.type === "assistant" ? message.content : [];
-      const results = parts.flatMap((part) => (part.type === "tool" && part.name === "agent_comm" && part.state.status === "completed" ? part.state.content : []));
-      return results.map((result) => (result.type === "text" ? result.text : ""));
+      if (message.type === "user") return [{ text: message.text }];
+      return (message.type === "assistant" ? message.content : []).flatMap((part) =>
+        part.type === "tool" && part.state.status === "completed" ? part.state.content.flatMap((result) => (result.type === "text" ? [{ tool: part.name, text: result.text }] : [])) : [],
+      );
     });
   }
 }

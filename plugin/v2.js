@@ -12,7 +12,7 @@ import { TOASTS } from "./v2-toasts.js";
 /** @typedef {ReturnType<Context["event"]["subscribe"]> extends AsyncIterable<infer Item> ? Item : never} Event */
 /**
  * `own` holds the sessions that are this directory's.
- * @typedef {{addon: Addon, directory: string, relay: Relay, calls: ToolCalls, settings: Settings, mail: Mail, own: Set<string>}} Parts
+ * @typedef {{directory: string, relay: Relay, calls: ToolCalls, settings: Settings, mail: Mail, own: Set<string>}} Parts
  */
 
 /** Without this a tool is reachable only from inside `execute`. */
@@ -36,7 +36,7 @@ export async function start(addon, context) {
   });
   const calls = new ToolCalls(addon, relay, (shell) => settings.launcherFor(shell));
   /** @type {Parts} */
-  const parts = { addon, directory, relay, calls, settings, mail, own: new Set() };
+  const parts = { directory, relay, calls, settings, mail, own: new Set() };
 
   await context.tool.hook("execute.before", (event) => calls.before(event));
   await context.tool.hook("execute.after", (event) => calls.after(event));
@@ -105,25 +105,22 @@ class Settings {
 }
 
 /** @param {Context} context @param {Relay} relay */
-function addTools(context, { tools, sessions }) {
+function addTools(context, relay) {
   return context.tool.transform((editor) => {
-    for (const { name, description, schema } of tools) {
+    for (const { name, description, schema } of relay.tools) {
       editor.add({
         name,
         description,
         input: schema,
         options: DIRECT,
-        async execute(input, { sessionID, progress }) {
-          const args = /** @type {Record<string, unknown>} */ (input);
-          return { content: await sessions.runTool(sessionID, { tool: name, args }, (title) => quietly(() => progress({ title }))) };
-        },
+        execute: async (input, { sessionID, progress }) => ({ content: await relay.runTool(sessionID, name, input, (title) => progress({ title })) }),
       });
     }
   });
 }
 
 /** @param {Context} context @param {Parts} parts */
-async function followTurns(context, { addon, relay, settings, mail, own }) {
+async function followTurns(context, { relay, settings, mail, own }) {
   await context.session.hook("prompt", async ({ sessionID, prompt }) => {
     own.add(sessionID);
     await quietly(() => settings.refresh());
@@ -137,7 +134,7 @@ async function followTurns(context, { addon, relay, settings, mail, own }) {
   /** The host adds some messages past the tool hooks. @param {import("@opencode/plugin/promise/session").SessionContext} request */
   async function reviseMessages(request) {
     const texts = request.messages.map(({ role, content: [part, ...others] }) => (role === "user" && part?.type === "text" && others.length === 0 ? part.text : ""));
-    const revisions = await addon.v2ReviseMessages({ ...(await relay.sessions.describe(request.sessionID)), texts });
+    const revisions = await relay.reviseMessages(request.sessionID, texts);
     request.messages = request.messages.flatMap((message, index) => {
       const revision = revisions[index];
       const [part] = message.content;

@@ -96,13 +96,8 @@ pub fn in_background<'env, T: ToNapiValue + Send + 'static>(
         let report = |line: &str| {
             _ = on_progress.as_ref().map(|tell| tell.call(line.into(), ThreadsafeFunctionCallMode::NonBlocking))
         };
-        let panicked = |_| {
-            Err(relay_core::Error::new(
-                ErrorKind::System,
-                "opencode-relay hit a fault of its own. Its log has the details",
-            ))
-        };
-        let outcome = catch_unwind(AssertUnwindSafe(|| work(&report))).unwrap_or_else(panicked);
+        let outcome =
+            catch_unwind(AssertUnwindSafe(|| work(&report))).unwrap_or_else(|_| Err(relay_core::Error::panicked()));
         deferred.resolve(move |env| outcome.map_err(|error| JsError::from(to_js(error)).into_unknown(env).into()));
     })?;
     Ok(promise)

@@ -6,7 +6,7 @@ use napi::threadsafe_function::{ThreadsafeFunction, ThreadsafeFunctionCallMode};
 use napi_derive::napi;
 use relay_core::mailbox::{self, Report};
 
-use crate::boundary::{Result, to_js};
+use crate::boundary::{Args, Result, to_js};
 use crate::session::{Session, session_call};
 
 session_call!(AgentCommCall {
@@ -183,7 +183,8 @@ impl Courier {
 
     /// Decides that from the conversation's prompts and tool results.
     #[napi(catch_unwind)]
-    pub fn settle(&self, session_id: String, conversation: Vec<String>) -> Result<()> {
+    pub fn settle(&self, session_id: String, conversation: Vec<StoredText>) -> Result<()> {
+        let conversation: Vec<_> = conversation.into_iter().map(|stored| (stored.tool, stored.text)).collect();
         self.0.settle(&session_id, &conversation).map_err(to_js)
     }
 
@@ -217,10 +218,10 @@ impl Courier {
         self.0.said(&session_id, mailbox::Speaker::Assistant, &text).map_err(to_js)
     }
 
-    /// Keeps one line about a tool call, for `read`. `subject` is absent if it failed.
-    #[napi(catch_unwind)]
-    pub fn called(&self, session_id: String, tool: String, subject: Option<String>) -> Result<()> {
-        self.0.called(&session_id, &tool, subject.as_deref()).map_err(to_js)
+    /// Keeps one line about a tool call, for `read`. `args` are absent if it failed.
+    #[napi(catch_unwind, ts_args_type = "sessionId: string, tool: string, args?: Record<string, unknown>")]
+    pub fn called(&self, session_id: String, tool: String, args: Option<Args>) -> Result<()> {
+        self.0.called(&session_id, &tool, args.as_ref().map(|args| &args.0)).map_err(to_js)
     }
 
     #[napi(catch_unwind)]
@@ -239,4 +240,11 @@ impl Courier {
     pub fn close(&mut self) {
         self.0.close();
     }
+}
+
+/// A prompt or a tool's result, as the host has stored it.
+#[napi(object, object_to_js = false)]
+pub struct StoredText {
+    pub tool: Option<String>,
+    pub text: String,
 }

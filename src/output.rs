@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use napi::bindgen_prelude::*;
 use napi_derive::napi;
-use serde_json::Value;
 
 use crate::boundary::{Args, in_background, or_empty, text};
 use crate::session::session_call;
@@ -139,15 +138,11 @@ pub struct Rewrite {
 #[napi(catch_unwind)]
 pub fn rewrite(call: RewriteCall) -> Rewrite {
     let caller = call.caller();
-    let mut rules = or_empty(call.permissions);
-    let [general, agents, session] = ["general", "agents", "session"].map(|key| rules.remove(key).unwrap_or_default());
-    let agents = if let Value::Array(agents) = agents { agents } else { Vec::new() };
-    let are_unknown = rules.get("areUnknown") == Some(&Value::Bool(true));
     let offer = relay_core::Offer {
         command: call.command,
         workdir: call.workdir.map(Into::into),
         options: or_empty(call.options),
-        permissions: relay_core::Permissions { general, agents, session, are_unknown, ..Default::default() },
+        permissions: or_empty(call.permissions).into(),
     };
     let relay_core::Rewrite { record, refusal, variables } = relay_core::rewrite(caller.as_ref(), &offer);
     Rewrite { outcome: record.outcome.into(), input: record.input, command: record.command, refusal, variables }

@@ -44,7 +44,7 @@ async function receive() {
   }
   const messages = new Messages(addon, {
     wake: async (_, text) => Boolean(turn(text)),
-    history: async () => fs.readdirSync(file).slice(-5).map((each) => fs.readFileSync(`${file}/${each}`, "utf8")),
+    history: async () => fs.readdirSync(file).slice(-5).map((each) => ({ text: fs.readFileSync(`${file}/${each}`, "utf8") })),
   });
   fs.mkdirSync(file, { recursive: true });
   addon.agentComm({ sessionId: id, action: "identify", name: "inbox" });

@@ -3,7 +3,7 @@
 use std::io::{IsTerminal, Read};
 
 use clap::Subcommand;
-use relay_core::mailbox::{self, Action, Answer, Listed, Report, Request, Sent, Status};
+use relay_core::mailbox::{self, Action, Listed, Report, Request, Status};
 use relay_core::{Error, ErrorKind, Result};
 
 use crate::screen::{CYAN, DIM, GREEN, PLAIN, Screen, YELLOW};
@@ -51,7 +51,7 @@ pub fn run(command: Command, screen: &Screen) -> Result<bool> {
         Report::Read { lines, .. } => lines.iter().for_each(|line| screen.line(line)),
         other => screen.line(&other.to_string()),
     });
-    Ok(!matches!(report, Report::Sent(Sent { answer: Some(Answer::Missing(_)), .. })))
+    Ok(report.is_done())
 }
 
 fn piped_message() -> Result<String> {

@@ -99,7 +99,7 @@ fn run_prompt(audit: &Audit, prompt: &str, screen: &Screen) -> Result<bool> {
         }
         screen.styled(&[(DIM, &format!("Trace: {}", file.display()))]);
     });
-    Ok(trace.violations.is_empty() && trace.failure.is_none())
+    Ok(trace.has_passed())
 }
 
 fn repl(audit: &Audit, screen: &Screen) -> Result<bool> {

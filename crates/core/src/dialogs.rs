@@ -90,11 +90,8 @@ fn relay(&Subject { setup, directory, session }: &Subject) -> Result<Vec<String>
 
 fn sandbox(setup: &Setup, session: Option<&Session>) -> String {
     // The launcher's link may have been given out by another process, so it is known by its place.
-    let is_replaced = session
-        .and_then(|session| session.shell.as_ref())
-        .is_some_and(|shell| !shell.starts_with(setup.state("shell")));
-    match Sandbox::of_machine(setup) {
-        Sandbox::Enforced(_) if is_replaced => "unavailable (the host's shell is not the launcher)".into(),
+    let through = |shell: &Path| Sandbox::through(setup, shell.starts_with(setup.state("shell")).then_some(shell));
+    match session.and_then(|session| session.shell.as_deref()).map_or_else(|| Sandbox::of_machine(setup), through) {
         Sandbox::Enforced(backend) => backend.name().into(),
         Sandbox::Off => "off".into(),
         Sandbox::Unavailable(cause) => format!("unavailable ({cause})"),

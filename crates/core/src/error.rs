@@ -28,6 +28,10 @@ pub struct Error {
 }
 
 impl Error {
+    pub fn panicked() -> Self {
+        Self::new(ErrorKind::System, "opencode-relay hit a fault of its own. Its log has the details")
+    }
+
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self { kind, message: message.into() }
     }

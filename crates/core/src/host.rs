@@ -11,7 +11,7 @@ use crate::sandbox::launcher;
 use crate::setup::Setup;
 use crate::system::program::Program;
 use crate::system::{files, paths};
-use crate::{Result, git, opencode2, wildcard};
+use crate::{Result, opencode2, permissions};
 
 /// The parts of opencode's configuration that the plugin changes.
 #[derive(Clone, Debug, Default)]
@@ -26,7 +26,7 @@ pub struct HostConfig {
 
 pub(crate) const SKILLS_FOLDER: &str = "skills";
 
-/// What the user's own opencode configuration says about skills, in each directory that this process serves.
+/// What the user's own opencode configuration has for skill folders and permissions, in each directory that this process serves.
 static SKILLS: Mutex<BTreeMap<PathBuf, (Vec<PathBuf>, Value)>> = Mutex::new(BTreeMap::new());
 
 pub(crate) fn skill_folders() -> Vec<PathBuf> {
@@ -34,20 +34,25 @@ pub(crate) fn skill_folders() -> Vec<PathBuf> {
 }
 
 /// opencode checks its rules against the stand-in's name, so they are applied to the real one here.
-pub(crate) fn denies_skill(name: &str) -> bool {
-    SKILLS.lock().values().any(|(_, rules)| {
-        let rules = as_map(Some(rules.clone()));
-        rules.iter().rfind(|(pattern, _)| wildcard::matches(pattern, name)).is_some_and(|(_, effect)| effect == "deny")
-    })
+/// A skill that has to be asked about is offered only if opencode asks about the stand-in.
+pub(crate) fn offers_skill(setup: &Setup, directory: &Path, name: &str) -> bool {
+    let (known, added) = (SKILLS.lock(), permissions::as_list(setup.config.permissions.in_force()));
+    let users = known.get(directory).map_or(&Value::Null, |(_, rules)| rules);
+    let effect = |name| permissions::effect([users, &added], "skill", name);
+    effect(name) == "allow" || effect(name) == "ask" && effect(skills::STAND_IN) == "ask"
+}
+
+/// The folder from which opencode starts a relative path: that of the session's repository, or `/`.
+pub(crate) fn repository_root(directory: &Path) -> &Path {
+    directory.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(Path::new("/"))
 }
 
 /// With a broken config it sets up the defaults, so that mending the file needs no restart.
 pub fn configure_host(directory: &Path, mut host: HostConfig) -> Result<HostConfig> {
     let home = Setup::defaults()?.home;
     let folders = host.skill_paths.iter().map(|folder| paths::absolute(folder, directory, &home)).collect();
-    let skill_rules = host.permission.as_ref().and_then(|all| all.get("skill")).cloned().unwrap_or_default();
-    SKILLS.lock().insert(directory.into(), (folders, skill_rules));
-    let setup = Setup::current().or_else(|_| Setup::defaults().map(Into::into))?;
+    SKILLS.lock().insert(paths::resolve(directory), (folders, host.permission.clone().unwrap_or_default()));
+    let setup = Setup::current_or_defaults()?;
     if !setup.serves(directory) {
         if setup.config.general.enabled && setup.config.output.is_on() {
             host.permission = Some(with_saved_outputs(&setup, as_map(host.permission.take())).into());
@@ -123,7 +128,7 @@ fn spellings(setup: &Setup, directory: &Path, tool: &str, resource: String) -> V
     if !["read", "edit"].contains(&tool) || !resource.starts_with(['/', '~']) {
         return vec![resource];
     }
-    let root = directory.ancestors().find(|folder| git::open(folder).is_ok()).unwrap_or(Path::new("/"));
+    let root = repository_root(directory);
     let absolute = paths::absolute(&resource, &setup.home, &setup.home);
     let common = root.ancestors().find(|folder| absolute.starts_with(folder)).unwrap_or(root);
     let up = "../".repeat(paths::below(root, common).components().count());

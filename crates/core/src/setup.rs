@@ -71,6 +71,11 @@ impl Setup {
         Ok(Self { home, config_file, config, projects, stamp, loaded: Instant::now(), places: OnceLock::new() })
     }
 
+    /// For what has to go on while the config is broken.
+    pub fn current_or_defaults() -> Result<Arc<Self>> {
+        Self::current().or_else(|_| Self::defaults().map(Arc::new))
+    }
+
     /// Stands in for a broken config where something has to be set up for the time when it is mended.
     pub fn defaults() -> Result<Self> {
         let home = home()?;

@@ -76,7 +76,7 @@ struct Tool {
 }
 
 /// The one tool that is also offered outside `general.home`.
-const AGENT_COMM: &str = "agent_comm";
+const AGENT_COMM: &str = mailbox::TOOL;
 
 const TOOLS: &[Tool] = &[
     Tool {

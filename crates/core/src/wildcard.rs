@@ -21,3 +21,8 @@ fn fits(pattern: &[char], text: &[char]) -> bool {
     }
     pattern[wanted..].iter().all(|rest| *rest == '*')
 }
+
+/// Whether it is a glob, rather than a plain name.
+pub(crate) fn has_wildcard(text: &str) -> bool {
+    text.contains(['*', '?', '[', '{'])
+}

@@ -56,6 +56,10 @@ pub struct Plan {
 }
 
 impl Plan {
+    pub fn unconfined(program: PathBuf) -> Self {
+        Self { backend: None, program, elsewhere: Access::Write, rules: Vec::new() }
+    }
+
     /// What a command may do with `path`, which is absolute and free of symbolic links.
     pub fn access(&self, path: &Path) -> Access {
         self.rules

@@ -47,6 +47,12 @@ pub struct Trace {
     pub failure: Option<String>,
 }
 
+impl Trace {
+    pub fn has_passed(&self) -> bool {
+        self.violations.is_empty() && self.failure.is_none()
+    }
+}
+
 /// What a person should see at once.
 pub enum Event<'a> {
     Text(&'a str),
@@ -83,7 +89,7 @@ impl<'a> Follower<'a> {
         let (file, last) = (self.audit.name_of(path), |tool: &str| {
             self.trace.calls.iter().rfind(|call| call.tool == tool).map(|call| call.step)
         });
-        match (last("task"), last("bash")) {
+        match (last("task").or(last("subagent")), last("bash")) {
             (None, Some(step)) => {
                 let violation = Violation { file, step, tool: "bash".into() };
                 show(Event::Violation(&violation));
@@ -179,7 +185,7 @@ impl<'a> Follower<'a> {
                 (printed.into_iter().map(|path| (path, None)).collect(), written)
             }
             other => {
-                self.ran_commands |= other == "task";
+                self.ran_commands |= matches!(other, "task" | "subagent");
                 (Vec::new(), effects::intents(call).into_iter().map(|(path, intent)| (real(&path), intent)).collect())
             }
         }

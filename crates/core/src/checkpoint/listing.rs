@@ -4,7 +4,7 @@ use std::path::Path;
 
 use bstr::BString;
 
-use super::snapshot::{Folder, fingerprint};
+use super::snapshot::fingerprint;
 use crate::system::os::Stat;
 use crate::system::{files, paths};
 
@@ -27,9 +27,10 @@ pub(crate) fn list(folder: &Path) -> Option<Listing> {
     Some(Listing { stat, entries })
 }
 
-/// Asks by name within the open folder, which spares the kernel a walk down the whole path.
+/// Compares the fingerprints of a folder and of its files. It asks by name within the open folder,
+/// which spares the kernel a walk down the whole path.
 #[cfg(unix)]
-pub(super) fn is_unchanged(path: &Path, known: &Folder) -> bool {
+pub(crate) fn is_unchanged<'a>(path: &Path, known: u64, mut files: impl Iterator<Item = (&'a [u8], u64)>) -> bool {
     use rustix::fs::{AtFlags, Mode, OFlags};
 
     #[allow(clippy::unnecessary_cast, reason = "the fields' types differ between systems")]
@@ -44,16 +45,13 @@ pub(super) fn is_unchanged(path: &Path, known: &Folder) -> bool {
     };
     let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     let Ok(folder) = rustix::fs::open(path, flags, Mode::empty()) else { return false };
-    rustix::fs::fstat(&folder).map(print) == Ok(known.fingerprint)
-        && known.files.iter().all(|file| {
-            rustix::fs::statat(&folder, file.name.as_slice(), AtFlags::SYMLINK_NOFOLLOW).map(print)
-                == Ok(file.fingerprint)
-        })
+    rustix::fs::fstat(&folder).map(print) == Ok(known)
+        && files
+            .all(|(name, known)| rustix::fs::statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW).map(print) == Ok(known))
 }
 
 #[cfg(not(unix))]
-pub(super) fn is_unchanged(path: &Path, known: &Folder) -> bool {
+pub(crate) fn is_unchanged<'a>(path: &Path, known: u64, mut files: impl Iterator<Item = (&'a [u8], u64)>) -> bool {
     let print = |path: &Path| path.symlink_metadata().ok().map(|found| fingerprint(&Stat::from(&found)));
-    print(path) == Some(known.fingerprint)
-        && known.files.iter().all(|file| print(&path.join(paths::from_bytes(&file.name))) == Some(file.fingerprint))
+    print(path) == Some(known) && files.all(|(name, known)| print(&path.join(paths::from_bytes(name))) == Some(known))
 }

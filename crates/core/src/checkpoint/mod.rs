@@ -12,6 +12,7 @@ pub(crate) mod marker;
 mod revert;
 pub(crate) mod scan;
 pub(crate) mod snapshot;
+mod storage;
 pub(crate) mod undo;
 
 use std::path::PathBuf;
@@ -37,7 +38,7 @@ fn snapshot_file(worktree: &Worktree) -> PathBuf {
 }
 
 pub(crate) fn last_snapshot(worktree: &Worktree) -> Option<Arc<Snapshot>> {
-    Snapshot::load(&snapshot_file(worktree))
+    storage::load(&snapshot_file(worktree))
 }
 
 /// The files as they are now. It records nothing, and needs no lock.
@@ -74,8 +75,7 @@ pub(crate) fn settle(worktree: &Locked, period: Period) -> Result<Settled> {
 
     let (mut turns, mut users) = (Vec::new(), Vec::new());
     for (change, time) in scan.changes.drain(..).filter(|_| period != Period::Action) {
-        let author =
-            turn.as_ref().map_or(Author::User, |turn| turn.author(&change, scan::at(time), period == Period::Turn));
+        let author = turn.as_ref().map_or(Author::User, |turn| turn.author(&change, time, period == Period::Turn));
         match author {
             Author::Turn => turns.push(change.clone()),
             // What the turn alone made of it is not known, so undo will leave it and say so.
@@ -103,7 +103,7 @@ pub(crate) fn settle(worktree: &Locked, period: Period) -> Result<Settled> {
         }
     }
     if scan.is_news || !is_same_holder {
-        let snapshot = scan.snapshot.save(&snapshot_file(worktree))?;
+        let snapshot = storage::save(scan.snapshot, &snapshot_file(worktree))?;
         journal.keep_within_bounds(&snapshot, &contents)?;
     }
     if period != Period::Action {

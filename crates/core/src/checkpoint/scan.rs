@@ -42,7 +42,7 @@ impl Change {
 pub(crate) struct Scan {
     pub snapshot: Snapshot,
     /// Each with the time at which it happened, as far as the file system tells.
-    pub changes: Vec<(Change, (i64, u32))>,
+    pub changes: Vec<(Change, SystemTime)>,
     /// Whether the snapshot differs from the one given, if only in fingerprints.
     pub is_news: bool,
 }
@@ -118,7 +118,7 @@ pub(crate) fn scan(
 }
 
 /// One change for each path, in order. A file that became a folder was noted twice.
-fn merged(mut changes: Vec<(Change, (i64, u32))>) -> Vec<(Change, (i64, u32))> {
+fn merged(mut changes: Vec<(Change, SystemTime)>) -> Vec<(Change, SystemTime)> {
     changes.sort_by(|a, b| a.0.path.cmp(&b.0.path));
     changes.dedup_by(|(later, _), (first, _)| {
         let is_same = later.path == first.path;
@@ -139,7 +139,9 @@ impl Scanner<'_> {
         let look = |(): &mut (), (path, folder): &(&BString, &Arc<Folder>)| {
             let full = root.join(paths::from_bytes(path));
             let is_due = recheck == Recheck::Everything || recheck == Recheck::Ignored && !folder.ignored.is_empty();
-            let listing = (is_due || !listing::is_unchanged(&full, folder)).then(|| listing::list(&full)).flatten();
+            let files = folder.files.iter().map(|file| (file.name.as_slice(), file.fingerprint));
+            let is_due = is_due || !listing::is_unchanged(&full, folder.fingerprint, files);
+            let listing = is_due.then(|| listing::list(&full)).flatten();
             Ok(listing.map(|listing| ((*path).clone(), listing)))
         };
         let listings = parallel::map(&known, (known.len() * FILES_PER_BATCH / files.max(1)).max(1), || Ok(()), look)?;
@@ -166,7 +168,7 @@ impl Scanner<'_> {
     ) -> Result<Vec<(BString, Listing, bool)>> {
         self.scan.is_news = true;
         let old = self.scan.snapshot.folders.remove(&path);
-        let (time, mode) = (listing.stat.changed, listing.stat.mode);
+        let (time, mode) = (listing.stat.changed_at(), listing.stat.mode);
         let before = old.as_ref().map(|old| Version::new(old.mode, &[]));
         let old = old.unwrap_or_default();
         let mut new = Folder { fingerprint: self.fingerprint(&listing.stat), mode, ..Folder::default() };
@@ -243,7 +245,7 @@ impl Scanner<'_> {
     }
 
     /// With no time of deletion, the folder has only stopped being covered.
-    fn drop_folder(&mut self, path: BString, deleted: Option<(i64, u32)>) {
+    fn drop_folder(&mut self, path: BString, deleted: Option<SystemTime>) {
         let mut pending = vec![path];
         while let Some(path) = pending.pop() {
             let Some(folder) = self.scan.snapshot.folders.remove(&path) else { continue };
@@ -275,31 +277,23 @@ impl Scanner<'_> {
                 (file.version, file.fingerprint) = (version, fingerprint);
             }
             if counts {
-                self.note(path, before, Some(version), stat.changed);
+                self.note(path, before, Some(version), stat.changed_at());
             }
         }
         Ok(())
     }
 
     fn fingerprint(&self, stat: &Stat) -> u64 {
-        if is_too_fresh(stat, self.now) || changed_at(stat) > self.now && changed_at(stat) <= SystemTime::now() {
+        if is_too_fresh(stat, self.now) || stat.changed_at() > self.now && stat.changed_at() <= SystemTime::now() {
             0
         } else {
             fingerprint(stat)
         }
     }
 
-    fn note(&mut self, path: BString, before: Option<Version>, after: Option<Version>, time: (i64, u32)) {
+    fn note(&mut self, path: BString, before: Option<Version>, after: Option<Version>, time: SystemTime) {
         if before != after {
             self.scan.changes.push((Change { path, before, after }, time));
         }
     }
-}
-
-pub(crate) fn changed_at(stat: &Stat) -> SystemTime {
-    at(stat.changed)
-}
-
-pub(super) fn at((seconds, nanos): (i64, u32)) -> SystemTime {
-    SystemTime::UNIX_EPOCH + std::time::Duration::new(seconds.max(0) as u64, nanos)
 }

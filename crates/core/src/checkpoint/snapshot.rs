@@ -1,24 +1,16 @@
 //! A worktree's files as they were at the last look: exact bytes and modes, whatever git would make of them.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bstr::{BStr, BString, ByteSlice};
 use git2::{ObjectFormat, Oid};
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::Result;
-use crate::error::At;
 use crate::git::tree;
-use crate::system::files;
 use crate::system::os::Stat;
 
-/// A snapshot is a cache that can be made again, so one of another format is simply dropped.
-const FORMAT: u32 = 1;
-const KEPT_IN_MEMORY: usize = 4;
 const KIND: u32 = 0o170000;
 
 /// What is at a path: a file, a link or a folder.
@@ -107,7 +99,6 @@ impl Folder {
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Snapshot {
-    format: u32,
     /// By path below the worktree; the top one's is empty.
     pub folders: BTreeMap<BString, Arc<Folder>>,
     /// Fingerprints of what else decides whether a file is covered.
@@ -127,8 +118,6 @@ pub(crate) fn join(folder: &[u8], name: &[u8]) -> BString {
     if folder.is_empty() { name.into() } else { [folder, b"/", name].concat().into() }
 }
 
-static LOADED: Mutex<Vec<(PathBuf, Stat, Arc<Snapshot>)>> = Mutex::new(Vec::new());
-
 impl Snapshot {
     pub fn file(&self, path: &[u8]) -> Option<&File> {
         let (folder, name) = split(path);
@@ -145,29 +134,4 @@ impl Snapshot {
     pub fn files(&self) -> impl Iterator<Item = (&BString, &File)> {
         self.folders.iter().flat_map(|(path, folder)| folder.files.iter().map(move |file| (path, file)))
     }
-
-    pub fn load(file: &Path) -> Option<Arc<Self>> {
-        let stat = Stat::from(&file.metadata().ok()?);
-        if let Some((.., snapshot)) = LOADED.lock().iter().find(|(path, known, _)| path == file && *known == stat) {
-            return Some(snapshot.clone());
-        }
-        let snapshot = postcard::from_bytes::<Self>(&std::fs::read(file).ok()?)
-            .ok()
-            .filter(|snapshot| snapshot.format == FORMAT)?;
-        Some(remember(file, stat, snapshot))
-    }
-
-    pub fn save(mut self, file: &Path) -> Result<Arc<Self>> {
-        self.format = FORMAT;
-        files::write(file, postcard::to_stdvec(&self).map_err(std::io::Error::other).at(file)?)?;
-        Ok(remember(file, Stat::from(&file.metadata().at(file)?), self))
-    }
-}
-
-fn remember(file: &Path, stat: Stat, snapshot: Snapshot) -> Arc<Snapshot> {
-    let (mut loaded, snapshot) = (LOADED.lock(), Arc::new(snapshot));
-    loaded.retain(|(path, ..)| path != file);
-    loaded.insert(0, (file.into(), stat, snapshot.clone()));
-    loaded.truncate(KEPT_IN_MEMORY);
-    snapshot
 }

@@ -88,8 +88,7 @@ pub(crate) fn examine(setup: &Setup, worktree: &Worktree) -> Result<History> {
 /// The commits into which the work may have been merged.
 pub(crate) fn bases(setup: &Setup, worktree: &Worktree, own: &Repository, main: &Repository) -> BTreeSet<Oid> {
     let record = &worktree.record;
-    let on_remote =
-        base::branch_name(&record.base).map(|name| format!("refs/remotes/{}/{name}", setup.config.worktree.remote));
+    let on_remote = base::on_remote(&record.base, &setup.config.worktree.remote);
     // The base may be gone, as a feature branch is after its own merge.
     let fallback = base::commit_of(main, &record.base).is_none() || git::id(&record.base).is_some();
     let checked_out = refs::head_branch(main).filter(|name| fallback && *name != refs::branch(&record.branch));
@@ -133,12 +132,7 @@ fn detached_commits(own: &Repository) -> BTreeSet<Oid> {
 
 /// Whether one of the user's refs, or a remote, has the commit.
 fn is_kept_elsewhere(own: &Repository, commit: Oid, theirs: &Refs) -> Result<bool> {
-    let mut unknown = own.revwalk()?;
-    unknown.push(commit)?;
-    unknown.hide_glob("refs/remotes/*")?;
-    // A tag may name something that is no commit.
-    theirs.values().for_each(|tip| _ = unknown.hide(*tip));
-    Ok(unknown.next().is_none())
+    refs::is_on_remote_or_in(own, commit, theirs.values().copied())
 }
 
 fn submodule_work(worktree: &Worktree) -> Result<Vec<String>> {

@@ -22,8 +22,6 @@ use crate::work::Actor;
 use crate::worktree::{Locked, Worktree, spare};
 use crate::{Progress, Result, project, text};
 
-const DAY: u64 = 24 * 3600;
-
 struct Sweep<'a> {
     setup: &'a Setup,
     open_paths: OpenPaths,
@@ -142,7 +140,7 @@ impl Sweep<'_> {
             return self.expire(locked, Duration::from_secs(files::unix_time().saturating_sub(discarded)));
         }
         let idle = survey::last_activity(&locked)?.elapsed().unwrap_or_default();
-        if idle.as_secs() < u64::from(self.setup.config.worktree.stale_days) * DAY && !locked.shelf().exists() {
+        if !self.setup.config.worktree.is_stale(idle) && !locked.shelf().exists() {
             return Ok((Outcome::Kept, format!("last used {}", ago(idle)), 0));
         }
         self.clean(locked, idle)
@@ -150,7 +148,7 @@ impl Sweep<'_> {
 
     /// A discarded worktree goes with whatever it holds. Its branch stays if the user has moved that.
     fn expire(&self, locked: Locked, age: Duration) -> Result<Fate> {
-        if age.as_secs() < u64::from(self.setup.config.worktree.stale_days) * DAY {
+        if !self.setup.config.worktree.is_stale(age) {
             return Ok((Outcome::Kept, format!("discarded {}, and still recoverable", ago(age)), 0));
         }
         let freed = files::disk_use(&locked.own_folder);
@@ -191,7 +189,7 @@ impl Sweep<'_> {
         }
         let (survey, history) = (survey::survey(&locked)?, history::examine(self.setup, &locked)?);
         let (was_shelved, has_files) = (locked.shelf().exists(), locked.shelf().exists() || locked.workdir.exists());
-        let is_stale = idle.as_secs() >= u64::from(self.setup.config.worktree.stale_days) * DAY;
+        let is_stale = self.setup.config.worktree.is_stale(idle);
         let mut can_go = is_stale && !survey.has_work() && history.unmerged.is_empty();
         let becomes_spare = can_go && !was_shelved && spare::is_wanted_from(&locked, &survey);
         let whole = if can_go { files::disk_use(&locked.workdir) + files::disk_use(&locked.own_folder) } else { 0 };
@@ -237,6 +235,7 @@ impl Sweep<'_> {
 }
 
 pub(crate) fn ago(time: Duration) -> String {
+    const DAY: u64 = files::DAY.as_secs();
     match time.as_secs() {
         0..60 => "just now".into(),
         seconds @ 60..3600 => format!("{} ago", text::count(seconds as usize / 60, "minute")),

@@ -8,11 +8,11 @@ use crate::Result;
 use crate::sandbox::launcher::TICKETS;
 use crate::session::binding::{self, Binding, SESSIONS};
 use crate::setup::Setup;
+use crate::system::files::{self, DAY};
 use crate::system::lock::{Lock, Mode};
-use crate::system::{files, paths};
+use crate::system::paths;
 use crate::worktree::Worktree;
 
-const DAY: Duration = Duration::from_secs(24 * 3600);
 /// For what an unbound session has left, and for logs in their default place.
 const KEPT_FOR: Duration = DAY.saturating_mul(30);
 

@@ -12,15 +12,18 @@ use git2::{Oid, Repository};
 
 use super::build_output;
 use crate::Result;
+use crate::checkpoint::snapshot::Version;
 use crate::config::GitDir;
 use crate::error::At;
 use crate::git::index::{self, Staged};
-use crate::git::{self, Git, checkout, tree};
+use crate::git::{self, Git, checkout, conversions, tree};
 use crate::system::os::{self, Stat};
 use crate::system::{files, parallel, paths};
 use crate::worktree::include::Included;
 use crate::worktree::shelf::{Recipe, Recipes};
 use crate::worktree::{Locked, Worktree, base};
+
+const QUICK_TO_READ: u64 = 1 << 20;
 
 pub(crate) struct Reproducible {
     pub path: PathBuf,
@@ -248,23 +251,22 @@ impl Surveyor<'_> {
         };
         let ids = parallel::map(&present, 64, || Ok(()), hash)?;
         let is_candidate = |staged: &Staged, metadata: &Metadata| {
-            let is_executable = Stat::from(metadata).mode & 0o100 != 0;
-            let mode = if metadata.is_symlink() {
-                tree::LINK
-            } else if is_executable {
-                tree::EXECUTABLE
-            } else {
-                tree::FILE
-            };
+            let mode = Version::new(Stat::from(metadata).mode, &[]).git_mode();
             !staged.is_conflict
                 && !staged.is_skipped
                 && (mode == staged.entry.mode || cfg!(windows))
                 && odb.exists(staged.entry.id)
         };
-        let differing = present
-            .iter()
-            .zip(&ids)
-            .filter(|((_, staged, metadata), id)| **id != Some(staged.entry.id) && is_candidate(staged, metadata));
+        // Most differing files are simply edited, and then git need not be started.
+        let is_verbatim = |path: &Path, staged: &Staged, metadata: &Metadata| {
+            let bytes =
+                (metadata.is_file() && metadata.len() <= QUICK_TO_READ).then(|| std::fs::read(self.root.join(path)));
+            let name = paths::from_bytes(&staged.entry.path);
+            bytes.is_some_and(|bytes| bytes.is_ok_and(|bytes| conversions::is_verbatim(repository, &name, &bytes)))
+        };
+        let differing = present.iter().zip(&ids).filter(|((path, staged, metadata), id)| {
+            **id != Some(staged.entry.id) && is_candidate(staged, metadata) && !is_verbatim(path, staged, metadata)
+        });
         let fresh = tempfile::tempdir_in(self.scratch).at(self.scratch)?;
         let mut prefix = std::ffi::OsString::from("--prefix=");
         prefix.extend([fresh.path().as_os_str(), "/".as_ref()]);

@@ -1,6 +1,5 @@
 //! The builtins that change the shell's folder, its variables or its course.
 
-use std::path::{Component, Path, PathBuf};
 use std::rc::Rc;
 
 use super::How;
@@ -11,24 +10,13 @@ use super::options::{self, Style, Takes};
 use super::shell::{Outcome, Shell, Value, either};
 use super::syntax::leading_name;
 use super::walk::Walker;
+use crate::system::paths;
 
 const MAX_PUSHED: usize = 32;
 
 /// Whether the arguments of the builtin `name` are assignments.
 pub fn declares(name: &str) -> bool {
     matches!(name, "export" | "local" | "declare" | "typeset" | "readonly")
-}
-
-/// Drops `..` with the name before it, as `cd` does, without looking at links.
-fn logical(path: &Path) -> PathBuf {
-    let mut folder = PathBuf::new();
-    for component in path.components() {
-        match component {
-            Component::ParentDir => _ = folder.pop(),
-            _ => folder.push(component),
-        }
-    }
-    folder
 }
 
 impl Walker<'_> {
@@ -85,7 +73,8 @@ impl Walker<'_> {
             _ => None,
         };
         let path = text.and_then(|text| absolute(&text, &shell.cwd));
-        let path = path.and_then(|path| if parsed.has("-P") { path.canonicalize().ok() } else { Some(logical(&path)) });
+        let path = path
+            .and_then(|path| if parsed.has("-P") { path.canonicalize().ok() } else { Some(paths::normalize(&path)) });
         // A folder that is not there may be by the time that `cd` runs, so both outcomes stay open.
         let failed = (!path.as_ref().is_some_and(|path| self.found.is_folder(path))).then(|| shell.clone());
         shell.enter(path.as_deref().map(Into::into));

@@ -53,11 +53,8 @@ impl Walker<'_> {
                 }
             }
             ("clone", [source]) => {
-                let name = source
-                    .plain()
-                    .and_then(|url| url.trim_end_matches("/.git").trim_end_matches('/').rsplit(['/', ':']).next());
-                if let Some(name) = name.filter(|_| !parsed.has("--bare --mirror")) {
-                    self.git_creates(&Arg::new(name.trim_end_matches(".git")), cwd);
+                if let Some(url) = source.plain().filter(|_| !parsed.has("--bare --mirror")) {
+                    self.git_creates(&Arg::new(crate::project::remote::clone_name(url)), cwd);
                 }
             }
             ("clone", [source, folder]) if source.kind != Kind::Loose => self.git_creates(folder, cwd),

@@ -6,7 +6,9 @@ mod schema;
 mod values;
 
 use std::path::PathBuf;
+use std::time::Duration;
 
+use crate::system::files::DAY;
 use serde::Deserialize;
 
 pub(crate) use parse::load;
@@ -121,6 +123,17 @@ pub(crate) struct Worktrees {
     pub spare: bool,
     pub allow_merge: bool,
     pub share_between_chats: bool,
+}
+
+impl Worktrees {
+    pub fn is_stale(&self, idle: Duration) -> bool {
+        idle >= DAY * self.stale_days
+    }
+
+    /// The plugin's branch for the worktree of that name.
+    pub fn branch_for(&self, name: &str) -> String {
+        format!("{}{name}", self.branch_prefix.0)
+    }
 }
 
 impl Default for Worktrees {

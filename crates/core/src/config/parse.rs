@@ -8,7 +8,7 @@ use crate::system::{files, paths};
 use crate::{Error, ErrorKind, Result, text};
 
 const LARGEST_FILE: u64 = 4 << 20;
-const TABLES: [&str; 9] = [
+const TABLES: [&str; 11] = [
     "[general]",
     "[paths]",
     "[projects]",
@@ -18,6 +18,8 @@ const TABLES: [&str; 9] = [
     "[guard]",
     "[permissions]",
     "[list]",
+    "[messages]",
+    "[output]",
 ];
 
 /// A missing file gives the defaults.
@@ -170,6 +172,8 @@ mod tests {
             ("[paths]\nworkspace_root = \"$HOME/code\"", "line 2 (workspace_root): variables are not expanded"),
             ("[general]\nhome =\u{a0}\"~\"", "no-break or wide space"),
             ("[general]\nhome = “~”", "curly quotes"),
+            ("keep_days = 1", "it belongs under [output]"),
+            ("[guard]\nwake_mode = 1", "it belongs under [messages]"),
             ("on_switch = []", "it belongs under [[projects.items]] or [worktree]"),
             ("[guard]\ndeny_paths = [7]", "line 2 (deny_paths): invalid type"),
             ("[guard]\ndeny_paths = [\"a[\"]", "line 2 (deny_paths): error parsing glob"),

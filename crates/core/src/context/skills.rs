@@ -68,7 +68,7 @@ fn scan(policy: &Policy, workdir: &Path) -> (Stamp, Skills) {
     let read = |file: PathBuf| {
         let text = read_for_model(policy, &file)?;
         let (header, _) = split(&text)?;
-        let name = field(header, "name").filter(|name| !host::denies_skill(name))?;
+        let name = field(header, "name")?;
         Some((name, Skill { description: field(header, "description"), file }))
     };
     (stamp, Arc::new(skill_files.into_iter().filter_map(read).collect()))
@@ -97,12 +97,16 @@ pub(super) fn listing(policy: &Policy) -> Option<String> {
     let line = |(name, skill): (&String, &Skill)| {
         format!("\n- {name}: {}", text::shortened(skill.description.as_deref().unwrap_or_default(), 1024))
     };
-    let lines: String = all(policy).iter().map(line).collect();
+    let lines: String = all(policy)
+        .iter()
+        .filter(|(name, _)| host::offers_skill(policy.setup, &policy.directory, name))
+        .map(line)
+        .collect();
     (!lines.is_empty()).then(|| format!("This project's skills, to load with the skill tool:{lines}"))
 }
 
 pub(crate) fn find(policy: &Policy, name: &str) -> Option<Skill> {
-    all(policy).get(name).cloned()
+    all(policy).get(name).filter(|_| host::offers_skill(policy.setup, &policy.directory, name)).cloned()
 }
 
 /// The text that opencode's own tool would give.

@@ -5,7 +5,7 @@ use crate::policy::Policy;
 use crate::project::Project;
 use crate::setup::Setup;
 use crate::system::program::Program;
-use crate::system::{files, os, paths};
+use crate::system::{os, paths};
 use crate::worktree::base;
 use crate::{Result, git, text};
 
@@ -28,11 +28,9 @@ pub(super) fn all(check: &mut Check, setup: &Setup) -> Result<()> {
     setup.projects.iter().for_each(|project| one(check, setup, project));
 
     let known: Vec<_> = setup.projects.iter().map(|project| paths::resolve(&project.main_copy)).collect();
-    let mut unlisted: Vec<_> = files::entries(scan_dir).map(|entry| entry.path()).collect();
-    unlisted.retain(|folder| folder.join(".git").exists() && !known.contains(&paths::resolve(folder)));
-    let mut names: Vec<_> =
-        unlisted.iter().map(|folder| paths::name_of(folder)).filter(|name| !name.starts_with('.')).collect();
-    names.sort();
+    let unlisted =
+        crate::project::repositories_in(scan_dir).into_iter().filter(|folder| !known.contains(&paths::resolve(folder)));
+    let names: Vec<_> = unlisted.map(|folder| paths::name_of(&folder)).collect();
     if !names.is_empty() && !setup.config.projects.items.is_empty() {
         check.warning(
             format!("[[projects.items]] turns the scan off, and does not list {}", text::some_of(&names, 10)),

@@ -1,6 +1,6 @@
 //! The plugin's state, and the disk that worktrees take.
 
-use std::path::Path;
+use std::time::Duration;
 
 use super::Check;
 use crate::session::binding;
@@ -51,7 +51,7 @@ pub(super) fn state(check: &mut Check, setup: &Setup) -> Result<()> {
 
 pub(super) fn disk(check: &mut Check, setup: &Setup) -> Result<()> {
     let (worktrees, folders) = (work::list_worktrees()?, &setup.config.paths);
-    let free = free_space(&folders.worktree_root);
+    let free = files::free_space(&folders.worktree_root);
     let summary = format!(
         "{} in {}, {} of state{}",
         text::size(worktrees.iter().map(|worktree| worktree.bytes).sum()),
@@ -66,9 +66,9 @@ pub(super) fn disk(check: &mut Check, setup: &Setup) -> Result<()> {
         check.ok(summary)
     }
 
-    let limit = u64::from(setup.config.worktree.stale_days) * 24 * 3600;
+    let is_stale = |seconds| setup.config.worktree.is_stale(Duration::from_secs(seconds));
     let is_in_place = |state| matches!(state, State::Unfinished | State::Merged | State::Unused);
-    let stale = worktrees.iter().filter(|worktree| worktree.idle_seconds > limit && is_in_place(worktree.state));
+    let stale = worktrees.iter().filter(|worktree| is_stale(worktree.idle_seconds) && is_in_place(worktree.state));
     let bytes = stale.map(|worktree| worktree.bytes).sum();
     if bytes > MUCH_TO_FREE {
         check.warning(format!("stale worktrees take {}", text::size(bytes)), tidy);
@@ -80,15 +80,4 @@ pub(super) fn disk(check: &mut Check, setup: &Setup) -> Result<()> {
         );
     }
     Ok(())
-}
-
-#[cfg(unix)]
-fn free_space(folder: &Path) -> Option<u64> {
-    let disk = folder.ancestors().find_map(|folder| rustix::fs::statvfs(folder).ok())?;
-    Some(disk.f_bavail.saturating_mul(disk.f_frsize))
-}
-
-#[cfg(windows)]
-fn free_space(_: &Path) -> Option<u64> {
-    None
 }

@@ -15,7 +15,6 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use super::view::View;
-use crate::checkpoint::scan::changed_at;
 use crate::checkpoint::snapshot::fingerprint;
 use crate::session::Session;
 use crate::system::os::Stat;
@@ -176,7 +175,7 @@ impl Ledger {
 
     /// Whether one of the session's commands made the file, and nobody has changed it since.
     pub fn has_made(&self, metadata: &std::fs::Metadata) -> bool {
-        let changed = changed_at(&Stat::from(metadata));
+        let changed = Stat::from(metadata).changed_at();
         self.was_running_a_command(changed) && self.was_running_a_command(metadata.created().unwrap_or(changed))
     }
 

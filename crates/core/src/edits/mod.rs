@@ -16,9 +16,10 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::checkpoint::contents::Contents;
 use crate::checkpoint::marker::TICK;
-use crate::checkpoint::{self, Settled, scan::changed_at};
+use crate::checkpoint::{self, Settled};
 use crate::config::ReadBeforeEdit;
 use crate::session::{Session, activity, turn};
+use crate::setup::Setup;
 use crate::system::os::Stat;
 use crate::system::paths;
 use crate::text;
@@ -39,8 +40,7 @@ pub(crate) struct Edits<'a> {
 impl<'a> Edits<'a> {
     /// `None` if the check is off.
     pub fn of(session: &'a Session, worktree: Option<&'a Worktree>) -> Option<Self> {
-        let guard = &session.setup.config.guard;
-        (guard.enabled && guard.read_before_edit != ReadBeforeEdit::Off).then_some(Self { session, worktree })
+        are_followed(&session.setup).then_some(Self { session, worktree })
     }
 
     fn author(&self, path: &Path) -> Author {
@@ -80,7 +80,7 @@ impl<'a> Edits<'a> {
         if let Some((worktree, file)) = known {
             let (stat, contents) = (Stat::from(&metadata), Contents::of(worktree));
             let changed_in_this_turn = || {
-                let is_others = !ledger.was_running_a_command(changed_at(&stat)) && self.author(path) == Author::Other;
+                let is_others = !ledger.was_running_a_command(stat.changed_at()) && self.author(path) == Author::Other;
                 let is_touched = file.fingerprint != checkpoint::snapshot::fingerprint(&stat);
                 is_touched
                     && is_others
@@ -215,7 +215,7 @@ impl<'a> Edits<'a> {
     /// At a turn's start: looks at the followed and the watched files, and says once which of them have changed.
     pub fn notice(&self, settled: &Settled) -> Option<String> {
         let (session, guard) = (self.session, &self.session.setup.config.guard);
-        let base = self.worktree.map_or(&session.directory, |worktree| &worktree.workdir);
+        let base = session.base(self.worktree);
         let globs = guard.watched_files.iter().map(|glob| glob.0.as_str());
         let (watched, _) = watched::expand(globs, base, &session.setup.home).unwrap_or_default();
         let (root, policy) =
@@ -252,11 +252,17 @@ impl<'a> Edits<'a> {
             format!("{}{}", paths::below(path, &root).display(), if path.exists() { "" } else { " (deleted)" })
         };
         let names: Vec<_> = changed.iter().map(name).collect();
-        (guard.instruct_required_reads && !names.is_empty()).then(|| {
-            format!(
-                "Since your last turn the user has changed: {}. Read a file before you edit it.",
-                text::some_of(&names, NAMES_IN_NOTICE)
-            )
-        })
+        users_changes_note(&session.setup, &names)
     }
+}
+
+fn are_followed(setup: &Setup) -> bool {
+    setup.config.guard.enabled && setup.config.guard.read_before_edit != ReadBeforeEdit::Off
+}
+
+pub(crate) fn users_changes_note(setup: &Setup, names: &[impl std::fmt::Display]) -> Option<String> {
+    (are_followed(setup) && setup.config.guard.instruct_required_reads && !names.is_empty()).then(|| {
+        let names = text::some_of(names, NAMES_IN_NOTICE);
+        format!("Since your last turn the user has changed: {names}. Read a file before you edit it.")
+    })
 }

@@ -7,6 +7,7 @@ use globset::GlobBuilder;
 
 use crate::cleanup::build_output;
 use crate::system::{files, paths};
+use crate::wildcard::has_wildcard;
 use crate::{Error, Result};
 
 pub(crate) const MOST_FILES: usize = 2000;
@@ -23,11 +24,8 @@ pub(crate) fn expand<'a>(
     for glob in globs {
         let parts: Vec<_> = glob.split('/').collect();
         let whole = paths::absolute(glob, base, home);
-        let plain = if whole.exists() {
-            parts.len()
-        } else {
-            parts.iter().take_while(|part| !part.contains(['*', '?', '[', '{'])).count()
-        };
+        let plain =
+            if whole.exists() { parts.len() } else { parts.iter().take_while(|part| !has_wildcard(part)).count() };
         let start = paths::resolve(&paths::absolute(
             parts[..plain].iter().map(|part| format!("{part}/")).collect::<String>(),
             base,

@@ -32,6 +32,8 @@ impl<'a> Git<'a> {
         "GIT_CONFIG",
     ];
 
+    pub const WITHOUT_HOOKS: [&'static str; 2] = ["-c", "core.hooksPath=/dev/null"];
+
     /// In a folder of the user's, such as a main copy.
     pub fn at(folder: &Path) -> Self {
         Self { folder: folder.into(), git_dir: None, has_files: false, confinement: None }
@@ -73,6 +75,12 @@ impl<'a> Git<'a> {
 
     pub fn network(&self, args: impl IntoIterator<Item = impl AsRef<OsStr>>, limit: Duration) -> Program<'a> {
         self.run(args).detached(limit)
+    }
+
+    /// Whether nothing is uncommitted, and no merge or rebase is under way.
+    pub fn is_clean(&self) -> crate::Result<bool> {
+        Ok(self.open()?.state() == git2::RepositoryState::Clean
+            && self.slow(["status", "--porcelain"]).checked()?.stdout.is_empty())
     }
 
     pub fn open(&self) -> crate::Result<git2::Repository> {

@@ -4,7 +4,7 @@
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
-use git2::Repository;
+use git2::{AttrCheckFlags, Repository};
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
 use super::settings::Settings;
@@ -67,6 +67,13 @@ impl Conversions {
                 }
             }
     }
+}
+
+/// Whether no conversion, in either direction, can have a part in these bytes of the file `name`.
+pub(crate) fn is_verbatim(repository: &Repository, name: &Path, bytes: &[u8]) -> bool {
+    let is_unset =
+        |attribute| matches!(repository.get_attr_bytes(name, attribute, AttrCheckFlags::default()), Ok(None));
+    !bytes.contains_str("\r\n") && ["filter", "ident", "working-tree-encoding"].into_iter().all(is_unset)
 }
 
 /// The attribute files that are not in the commit; `None` if a setting may convert any file.

@@ -4,9 +4,10 @@ use std::io::Write;
 use std::path::Path;
 
 use bstr::ByteSlice;
-use git2::{IndexEntryExtendedFlag, ObjectFormat, Repository};
+use git2::{ObjectFormat, Repository};
 
 use super::Git;
+use super::index_file::parse;
 use super::tree::{self, Entry, Listing};
 use crate::Result;
 use crate::error::At;
@@ -21,15 +22,15 @@ pub(crate) struct Staged {
 }
 
 pub(crate) fn read(git: &Git, repository: &Repository) -> Result<Vec<Staged>> {
-    // libgit2 cannot read a sparse or split index.
-    let Ok(index) = git2::Index::open_ext(&repository.path().join("index"), repository.object_format()) else {
+    let Some(bytes) = files::read(&repository.path().join("index"))? else { return Ok(Vec::new()) };
+    let Some(index) = parse(&bytes, repository.object_format()) else {
         let listing = git.slow(["ls-files", "--stage", "-t", "-z"]).checked()?.stdout;
         return Ok(listing.split_str("\0").filter_map(parse_listed).collect());
     };
-    let staged = index.iter().map(|entry| Staged {
-        is_skipped: entry.flags_extended & IndexEntryExtendedFlag::SKIP_WORKTREE.bits() != 0,
-        is_conflict: entry.flags & 0x3000 != 0,
-        entry: Entry { path: entry.path.into(), id: entry.id, mode: entry.mode },
+    let staged = index.items.iter().map(|item| Staged {
+        is_skipped: item.is_skipped(),
+        is_conflict: item.is_conflict(),
+        entry: item.entry(),
     });
     Ok(staged.collect())
 }
@@ -73,29 +74,8 @@ pub(super) fn write(file: &Path, format: ObjectFormat, listing: &Listing, stats:
     files::write(file, bytes)
 }
 
-/// Reads back what `write` wrote, several times faster than libgit2 and with each `Stat`. `None` for any other file.
+/// The entries of an index that `write` wrote, each with its `Stat`.
 pub(crate) fn read_own(file: &Path, format: ObjectFormat) -> Option<Vec<(Entry, Stat)>> {
     let bytes = std::fs::read(file).ok()?;
-    let (count, mut rest) = bytes.strip_prefix(b"DIRC\0\0\0\x02")?.split_first_chunk::<4>()?;
-    let id_length = if format == ObjectFormat::Sha1 { 20 } else { 32 };
-    let entry = |_| {
-        let (numbers, after) = rest.split_first_chunk::<40>()?;
-        let number: [u32; 10] = std::array::from_fn(|index| u32::from_be_bytes(numbers.as_chunks::<4>().0[index]));
-        let (id, name) = (git2::Oid::from_bytes(after.get(..id_length)?).ok()?, after.get(id_length + 2..)?);
-        let path = &name[..name.find_byte(0)?];
-        rest = rest.get((40 + id_length + 2 + path.len() + 8) / 8 * 8..)?;
-        let (changed, modified) = ((number[0].into(), number[1]), (number[2].into(), number[3]));
-        let stat = Stat {
-            changed,
-            modified,
-            device: number[4].into(),
-            inode: number[5].into(),
-            mode: 0,
-            user: number[7],
-            group: number[8],
-            size: number[9].into(),
-        };
-        Some((Entry { path: path.into(), id, mode: number[6] }, stat))
-    };
-    (0..u32::from_be_bytes(*count)).map(entry).collect()
+    Some(parse(&bytes, format)?.items.iter().map(|item| (item.entry(), item.stat())).collect())
 }

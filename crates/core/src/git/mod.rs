@@ -6,10 +6,12 @@
 
 pub(crate) mod checkout;
 mod cli;
-mod conversions;
+pub(crate) mod conversions;
 pub(crate) mod index;
+pub(crate) mod index_file;
 mod lookalike;
 pub(crate) mod merged;
+pub(crate) mod packed_refs;
 pub(crate) mod refs;
 pub(crate) mod settings;
 pub(crate) mod store;
@@ -30,22 +32,23 @@ use crate::error::At;
 use crate::system::files;
 use crate::system::os::Stat;
 
-fn open_with(path: &Path, flags: RepositoryOpenFlags) -> Result<Repository> {
+/// Without `NO_SEARCH` it also looks in the folders above.
+pub(crate) fn open_with(path: &Path, flags: RepositoryOpenFlags) -> std::result::Result<Repository, git2::Error> {
     static TUNE: Once = Once::new();
     // SAFETY: every repository is opened through here, so no other thread is using libgit2 yet.
     // git does not hash an object again on reading it either.
     TUNE.call_once(|| unsafe { git2::opts::strict_hash_verification(false) });
-    Ok(Repository::open_ext(path, flags | RepositoryOpenFlags::NO_SEARCH, [] as [&OsStr; 0])?)
+    Repository::open_ext(path, flags, [] as [&OsStr; 0])
 }
 
 /// Opens the repository whose root is exactly `folder`.
 pub(crate) fn open(folder: &Path) -> Result<Repository> {
-    open_with(folder, RepositoryOpenFlags::empty())
+    Ok(open_with(folder, RepositoryOpenFlags::NO_SEARCH)?)
 }
 
 /// Opens a git directory for its refs and objects, wherever its files are at present.
 pub(crate) fn open_git_dir(git_dir: &Path) -> Result<Repository> {
-    open_with(git_dir, RepositoryOpenFlags::BARE | RepositoryOpenFlags::NO_DOTGIT)
+    Ok(open_with(git_dir, RepositoryOpenFlags::NO_SEARCH | RepositoryOpenFlags::BARE | RepositoryOpenFlags::NO_DOTGIT)?)
 }
 
 pub(crate) fn remotes(repository: &Repository) -> Result<Vec<String>> {

@@ -1,13 +1,12 @@
 //! Reading refs in bulk, and changing a branch in a main copy.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use git2::{Oid, Repository};
 
-use super::Git;
+use super::{Git, packed_refs};
 use crate::Result;
 use crate::system::files;
 
@@ -27,8 +26,21 @@ pub(crate) fn short_name(name: &str) -> &str {
 
 /// Every direct ref.
 pub(crate) fn all(repository: &Repository) -> Result<Refs> {
-    let references = repository.references()?;
-    Ok(references.flatten().filter_map(|found| Some((found.name().ok()?.to_owned(), found.target()?))).collect())
+    Ok(packed_refs::parse(packed_refs::of(repository, |_| true)?))
+}
+
+/// Whether a remote-tracking ref, or one of `tips`, has the commit.
+pub(crate) fn is_on_remote_or_in(
+    repository: &Repository,
+    commit: Oid,
+    tips: impl IntoIterator<Item = Oid>,
+) -> Result<bool> {
+    let remote = packed_refs::parse(packed_refs::of(repository, |name| name.starts_with("refs/remotes/"))?);
+    let mut unknown = repository.revwalk()?;
+    unknown.push(commit)?;
+    // A tag may name something that is no commit.
+    remote.into_values().chain(tips).for_each(|tip| _ = unknown.hide(tip));
+    Ok(unknown.next().is_none())
 }
 
 /// The full name of the branch that HEAD is on, born or not.
@@ -83,10 +95,7 @@ pub(crate) fn swap(repository: &Repository, name: &str, old: Option<Oid>, new: O
             let text = |id: Option<Oid>| id.map(|id| id.to_string()).unwrap_or_default();
             let change = if new.is_some() { [name.into(), text(new)] } else { ["-d".into(), name.into()] };
             let git = Git::on_git_dir(common, None);
-            git.run(["-c", "core.hooksPath=/dev/null", "update-ref", "-m", reason])
-                .args(change)
-                .arg(text(old))
-                .checked()?;
+            git.run(Git::WITHOUT_HOOKS).args(["update-ref", "-m", reason]).args(change).arg(text(old)).checked()?;
         }
         (Some(old), Some(new)) => _ = repository.reference_matching(name, new, true, old, reason)?,
         (_, new) => _ = new.map(|new| repository.reference(name, new, false, reason)).transpose()?,
@@ -104,21 +113,6 @@ pub(crate) fn clear_abandoned_lock(lock: &Path) {
         }
         std::thread::sleep(Duration::from_millis(20));
     }
-}
-
-pub(crate) fn read_packed(file: &Path) -> Result<Refs> {
-    let bytes = files::read(file)?.unwrap_or_default();
-    let entry = |line: &str| line.split_once(' ').and_then(|(hex, name)| Some((name.to_owned(), super::id(hex)?)));
-    Ok(String::from_utf8_lossy(&bytes).lines().filter_map(entry).collect())
-}
-
-/// The text of a `packed-refs` file. It claims no peeled tags, so git looks those up.
-pub(crate) fn packed(refs: &Refs) -> Vec<u8> {
-    let mut text = String::from("# pack-refs with: sorted \n");
-    for (name, id) in refs {
-        _ = writeln!(text, "{id} {name}");
-    }
-    text.into_bytes()
 }
 
 /// What changes on disk whenever a ref does: git renames each new value into its folder.

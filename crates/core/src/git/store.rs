@@ -6,7 +6,7 @@
 use std::fs::File;
 use std::io::ErrorKind as IoKind;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use bstr::ByteSlice;
 
@@ -101,8 +101,7 @@ fn link_folder(source: &Path, target: &Path) -> Result<bool> {
         }
     }
     if can_be_marked {
-        let mark = SystemTime::UNIX_EPOCH + Duration::new(stat.changed.0.max(0) as u64, stat.changed.1);
-        _ = File::open(target).and_then(|folder| folder.set_modified(mark));
+        _ = File::open(target).and_then(|folder| folder.set_modified(stat.changed_at()));
     }
     Ok(true)
 }

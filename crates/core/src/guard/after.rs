@@ -162,7 +162,7 @@ impl Reviser<'_> {
     }
 
     fn path(&self, key: &str) -> PathBuf {
-        let base: &Path = self.bound.map_or(&self.session.directory, |bound| &bound.worktree.workdir);
+        let base = self.session.base(self.bound.map(|bound| &bound.worktree));
         paths::absolute(self.finished.call.text(key).unwrap_or("."), base, &self.session.setup.home)
     }
 

@@ -1,15 +1,12 @@
 //! `@path` in a subagent's prompt, which opencode reads into the first message with no hook and no question.
 
-use std::path::Path;
-
 use super::{Judge, ToolCall, Use};
+use crate::host;
 use crate::system::paths;
 
 pub(super) fn judge(judge: &mut Judge, call: &ToolCall) {
     let Some(prompt) = call.text("prompt") else { return };
-    // opencode starts a relative one at the root of the session's repository, or at `/` outside one.
-    let directory = &judge.session.directory;
-    let hosts_base = directory.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(Path::new("/"));
+    let hosts_base = host::repository_root(&judge.session.directory);
     let (mut mended, mut copied) = (String::new(), 0);
     for (start, spelt) in mentions(prompt) {
         let (meant, hosts) = (judge.mend(spelt), paths::absolute(spelt, hosts_base, &judge.session.setup.home));

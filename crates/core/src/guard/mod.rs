@@ -23,6 +23,7 @@ use crate::policy::Policy;
 use crate::session::activity::{self, Effect};
 use crate::session::{Bound, Caller, Session, turn};
 use crate::system::paths;
+use crate::wildcard::has_wildcard;
 use crate::{Result, context, setup, tools};
 
 const LONGEST_PATH: usize = 4096;
@@ -131,13 +132,10 @@ fn decide(caller: &Caller, call: &ToolCall) -> Result<Verdict> {
         return Ok(Verdict::Allow(BTreeMap::new()));
     }
     let bound = session.ready()?;
-    let mut judge = Judge::new(&session, bound.as_ref());
-    judge.arguments(call)?;
-    judge.changes_to_files(call);
-
-    let settings = &session.setup.config.guard;
-    match judge.objection.filter(|_| settings.enabled) {
-        Some(reason) if settings.reject_on_violation => return Ok(Verdict::Deny(reason)),
+    let (judge, _) = Judge::hear(&session, bound.as_ref(), call)?;
+    let refuses = judge.refuses();
+    match judge.objection.filter(|_| session.setup.config.guard.enabled) {
+        Some(reason) if refuses => return Ok(Verdict::Deny(reason)),
         Some(reason) => tracing::warn!(
             session = session.id,
             tool = call.tool,
@@ -172,7 +170,7 @@ struct Judge<'a> {
 
 impl<'a> Judge<'a> {
     fn new(session: &'a Session, bound: Option<&'a Bound>) -> Self {
-        let base = bound.map_or(&session.directory, |bound| &bound.worktree.workdir);
+        let base = session.base(bound.map(|bound| &bound.worktree));
         Self {
             session,
             bound,
@@ -183,6 +181,20 @@ impl<'a> Judge<'a> {
             effect: Effect::Nothing,
             warning: None,
         }
+    }
+
+    /// Takes every step. Also returns whether the arguments alone account for the outcome.
+    fn hear(session: &'a Session, bound: Option<&'a Bound>, call: &ToolCall) -> Result<(Self, bool)> {
+        let mut judge = Self::new(session, bound);
+        judge.arguments(call)?;
+        let by_arguments = judge.objection.clone();
+        judge.changes_to_files(call);
+        let is_by_arguments = judge.objection == by_arguments && judge.warning.is_none();
+        Ok((judge, is_by_arguments))
+    }
+
+    fn refuses(&self) -> bool {
+        self.objection.is_some() && self.session.setup.config.guard.enforces()
     }
 
     fn arguments(&mut self, call: &ToolCall) -> Result<()> {
@@ -289,10 +301,8 @@ impl<'a> Judge<'a> {
         // A glob can name a folder of its own.
         let pattern = call.text("pattern").filter(|pattern| call.tool == "glob" && pattern.starts_with(['/', '~']));
         if let Some(pattern) = pattern {
-            let start: PathBuf = Path::new(pattern)
-                .iter()
-                .take_while(|part| !part.to_string_lossy().contains(['*', '?', '[', '{']))
-                .collect();
+            let start: PathBuf =
+                Path::new(pattern).iter().take_while(|part| !has_wildcard(&part.to_string_lossy())).collect();
             let start = self.mend(&start.to_string_lossy());
             if start.parent().is_some() && start.exists() {
                 self.check(&start, Use::Read);

@@ -203,30 +203,30 @@ fn place(judge: &Judge, touch: &Touch, is_sandboxed: bool) -> Option<Place> {
     })
 }
 
-/// Takes the guard's steps one by one, to see which of them objects.
+/// The guard's verdict, with the rule behind it.
 fn ruling(session: &Session, bound: Option<&Bound>, call: &ToolCall, touches: &[Touch]) -> Ruling {
     let ruled = |allowed, rule, message| Ruling { tool: call.tool.clone(), allowed, rule, message };
     if !session.is_served() {
         return ruled(true, Rule::new("general.enabled", "the plugin is off"), None);
     }
-    let mut judge = Judge::new(session, bound);
-    if let Err(error) = judge.arguments(call) {
-        return ruled(false, Rule::new("guard.sandbox", "the sandbox cannot be used"), Some(format!("{error}.")));
-    }
-    let by_arguments = judge.objection.clone();
-    judge.changes_to_files(call);
+    let (judge, is_by_arguments) = match Judge::hear(session, bound, call) {
+        Ok(heard) => heard,
+        Err(error) => {
+            return ruled(false, Rule::new("guard.sandbox", "the sandbox cannot be used"), Some(format!("{error}.")));
+        }
+    };
 
     let guard = &session.setup.config.guard;
     let rule = match &judge.objection {
         _ if !guard.enabled => return ruled(true, Rule::new("guard.enabled", "the guard is off"), None),
         Some(_) if !guard.reject_on_violation => Rule::new("guard.reject_on_violation", "a violation is only logged"),
-        objection if *objection == by_arguments && judge.warning.is_none() => rule_of_arguments(&judge, call, touches),
+        _ if is_by_arguments => rule_of_arguments(&judge, call, touches),
         _ if bound.is_some_and(|bound| bound.loss.is_some()) => {
             Rule::new("lost worktree", "the session no longer holds it")
         }
         _ => Rule::new("guard.read_before_edit", "the session has not seen the file as it is now"),
     };
-    ruled(judge.objection.is_none() || !guard.reject_on_violation, rule, judge.objection.or(judge.warning))
+    ruled(!judge.refuses(), rule, judge.objection.or(judge.warning))
 }
 
 fn rule_of_arguments(judge: &Judge, call: &ToolCall, touches: &[Touch]) -> Rule {

@@ -54,8 +54,7 @@ pub(super) fn read(
     folder: &Path,
     text: &str,
 ) -> std::result::Result<Reading, Unreadable> {
-    let variable =
-        |name: &str| bound.and_then(|bound| bound.variables().remove(name)).or_else(|| std::env::var(name).ok());
+    let variable = |name: &str| Bound::variable(bound, name);
     command::read(text, &Start { cwd: folder, home: &session.setup.home, variable: &variable })
 }
 

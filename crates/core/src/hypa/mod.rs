@@ -4,7 +4,6 @@
 //! Whenever Hypa fails, or its rewrite is not safe, the original runs.
 
 mod binary;
-mod permissions;
 mod safety;
 mod settings;
 
@@ -15,14 +14,13 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use binary::Binary;
-pub use permissions::Permissions;
 pub(crate) use settings::{OnAsk, Setting, Settings, Source};
 
 use crate::output::{EngineChoice, Intent, saved};
-use crate::session::{Caller, Session};
+use crate::session::{Bound, Caller, Session};
 use crate::setup::Setup;
 use crate::system::{files, paths};
-use crate::{Args, Error, ErrorKind, Major, Result, ToolCall, opencode2, text};
+use crate::{Args, Error, ErrorKind, Major, Permissions, Result, ToolCall, opencode2, text};
 
 const LAST_REWRITE: &str = "hypa-last.json";
 /// The command travels as one argument.
@@ -190,8 +188,7 @@ fn prepare(session: &Session, binary: &Binary) -> Result<BTreeMap<String, String
     let (programs, storage) = (saved::folder(session).join("bin"), storage(session));
     binary.write_starter(&programs)?;
     files::make_private_folder(&storage)?;
-    let own_path = session.bound()?.and_then(|bound| bound.variables().remove("PATH"));
-    let path = own_path.or_else(|| std::env::var("PATH").ok()).unwrap_or_default();
+    let path = Bound::variable(session.bound()?.as_ref(), "PATH").unwrap_or_default();
     let path = std::env::join_paths([programs].into_iter().chain(std::env::split_paths(&path)))
         .map_err(|_| Error::input("paths.state_dir cannot be on PATH, as it holds a colon"))?;
     let variables = [("PATH", path.display().to_string()), (binary::STORAGE_VARIABLE, storage.display().to_string())];

@@ -61,10 +61,8 @@ fn folder_to_scan<'a>(setup: &'a Setup, found: &'a [PathBuf]) -> Option<&'a Path
     let Some(folder) = found.first().map(|first| files::parent(first)) else {
         return Some(&setup.config.projects.scan_dir);
     };
-    let mut there: Vec<_> = files::entries(folder).map(|entry| entry.path()).collect();
-    there.retain(|path| path.join(".git").exists() && !paths::name_of(path).starts_with('.'));
-    there.sort();
-    (scanned(setup).is_empty() && folder != setup.home && there == found).then_some(folder)
+    (scanned(setup).is_empty() && folder != setup.home && crate::project::repositories_in(folder) == found)
+        .then_some(folder)
 }
 
 /// The projects that a list would put an end to.

@@ -8,15 +8,12 @@ use super::directory::parse_name;
 use super::report::{Identity, Listed, Listing, Report, Status};
 use super::send::{self, Sender};
 use super::terminals::{self, Pane};
-use super::{Mailbox, clipboard, envelope};
+use super::{MOST_RESULT_BYTES, MOST_RESULT_LINES, Mailbox, clipboard, envelope};
 use crate::setup::Setup;
 use crate::system::files;
 use crate::{Caller, Error, ErrorKind, Result, text};
 
 const DEFAULT_LINES: usize = 50;
-const MOST_LINES: f64 = 1500.0;
-/// With `MOST_LINES`, this keeps a result below the size at which opencode cuts off its end.
-const MOST_READ_BYTES: usize = 45_000;
 const LONGEST_WAIT_SECONDS: f64 = 600.0;
 /// Over all circles, with `reach = "everyone"`.
 const MOST_STOPPED_LISTED: usize = 40;
@@ -63,8 +60,8 @@ impl Request {
     fn lines(&self) -> Result<usize> {
         match self.lines {
             None | Some(0.0) => Ok(DEFAULT_LINES),
-            Some(lines) if (1.0..=MOST_LINES).contains(&lines) => Ok(lines as usize),
-            _ => Err(Error::input(format!("`lines` has to be from 1 to {MOST_LINES}"))),
+            Some(lines) if (1.0..=MOST_RESULT_LINES as f64).contains(&lines) => Ok(lines as usize),
+            _ => Err(Error::input(format!("`lines` has to be from 1 to {MOST_RESULT_LINES}"))),
         }
     }
 
@@ -90,8 +87,7 @@ struct Viewer<'a> {
 pub fn agent_comm(caller: &Caller, request: &Request) -> Result<Report> {
     let mailbox = Mailbox::open()?;
     let name = request.name.as_deref().filter(|name| request.action == Action::Identify && !name.trim().is_empty());
-    let is_subagent = caller.root_session_id.as_ref().is_some_and(|root| *root != caller.session_id);
-    if is_subagent && (request.action == Action::Send || name.is_some()) {
+    if caller.is_subagent() && (request.action == Action::Send || name.is_some()) {
         return Err(Error::input(
             "a subagent cannot send messages or choose a name. Put it in your result, and leave that to the main session",
         ));
@@ -119,7 +115,7 @@ pub fn agent_comm_from_terminal(cwd: &Path, request: &Request) -> Result<Report>
 
 /// A sandbox refuses the state folder, or shows an empty one that cannot be written.
 fn is_state_hidden() -> bool {
-    let Ok(setup) = Setup::current().or_else(|_| Setup::defaults().map(Into::into)) else { return false };
+    let Ok(setup) = Setup::current_or_defaults() else { return false };
     let writable = tempfile::tempfile_in(&setup.config.paths.state_dir);
     writable.is_err_and(|error| {
         matches!(error.kind(), std::io::ErrorKind::PermissionDenied | std::io::ErrorKind::ReadOnlyFilesystem)
@@ -225,5 +221,5 @@ fn row(identifier: String, place: Option<Place>, title: &str, status: Status) ->
 
 /// The end of a text that is too long for a tool's result.
 pub(super) fn within_bounds(text: &str) -> &str {
-    &text[text.ceil_char_boundary(text.len().saturating_sub(MOST_READ_BYTES))..]
+    &text[text.ceil_char_boundary(text.len().saturating_sub(MOST_RESULT_BYTES))..]
 }

@@ -18,7 +18,7 @@ use super::settings::WakeMode;
 use super::{Mailbox, envelope, is_enabled, terminals};
 use crate::setup::Setup;
 use crate::system::files;
-use crate::{Caller, Result, text};
+use crate::{Args, Caller, Result, text};
 
 /// The most that one turn is given. The rest follows when it is over.
 const ROOM_IN_A_TURN: usize = 2 * envelope::LARGEST_MESSAGE;
@@ -90,7 +90,7 @@ impl Courier {
         change: impl FnOnce(&Self, &Agent, &mut Record) -> Result<T>,
     ) -> Result<T> {
         let setup = Setup::current()?;
-        if !is_enabled(&setup) || caller.root_session_id.as_ref().is_some_and(|root| *root != caller.session_id) {
+        if !is_enabled(&setup) || caller.is_subagent() {
             return Ok(T::default());
         }
         let mailbox = Mailbox::of(setup);
@@ -219,11 +219,13 @@ impl Courier {
     }
 
     /// Of the messages in doubt, drops those that the conversation holds, and queues the others again.
-    pub fn settle(&self, session_id: &str, conversation: &[String]) -> Result<()> {
+    /// Each text comes with the tool whose result it is. Another tool may merely have printed a message.
+    pub fn settle(&self, session_id: &str, conversation: &[(Option<String>, String)]) -> Result<()> {
+        let is_ours = |tool: &Option<String>| tool.as_deref().is_none_or(|tool| tool == super::TOOL);
         let agent = Mailbox::open()?.agent_of(session_id)?;
         agent.update(|record| {
             for entry in self.doubts(&agent, self.phases.is_idle(session_id)) {
-                if conversation.iter().rev().any(|text| envelope::holds(text, &entry.id)) {
+                if conversation.iter().rev().any(|(tool, text)| is_ours(tool) && envelope::holds(text, &entry.id)) {
                     entry.remove()?;
                     continue;
                 }
@@ -290,9 +292,12 @@ impl Courier {
         self.agent(session_id).map_or(Ok(()), |agent| agent.conversation().add(speaker, text))
     }
 
-    /// Keeps one line about a tool call. `subject` is absent if it failed.
-    pub fn called(&self, session_id: &str, tool: &str, subject: Option<&str>) -> Result<()> {
-        self.said(session_id, Speaker::Tool, format!("{tool} {}", subject.unwrap_or("failed")).trim_end())
+    /// Keeps one line about a tool call. `args` are absent if it failed.
+    pub fn called(&self, session_id: &str, tool: &str, args: Option<&Args>) -> Result<()> {
+        const SUBJECTS: [&str; 6] = ["command", "pattern", "filePath", "path", "url", "description"];
+        let subject =
+            args.map_or("failed", |args| SUBJECTS.iter().find_map(|key| args.get(*key)?.as_str()).unwrap_or_default());
+        self.said(session_id, Speaker::Tool, format!("{tool} {subject}").trim_end())
     }
 
     pub fn titled(&mut self, session_id: &str, title: &str) -> Result<()> {

@@ -42,6 +42,11 @@ pub(crate) use settings::Messages;
 use crate::setup::Setup;
 use crate::{Error, Result, session};
 
+pub(crate) const TOOL: &str = "agent_comm";
+/// opencode would cut off the end of a longer tool result.
+const MOST_RESULT_BYTES: usize = 45_000;
+const MOST_RESULT_LINES: usize = 1500;
+
 /// The mail folder, as one chat or the terminal sees it.
 #[derive(Clone)]
 struct Mailbox {

@@ -6,9 +6,9 @@ use std::time::Duration;
 use super::{Mailbox, presence};
 use crate::Result;
 use crate::setup::Setup;
-use crate::system::{files, paths};
+use crate::system::files::{self, DAY};
+use crate::system::paths;
 
-const DAY: Duration = Duration::from_secs(24 * 3600);
 const KEPT_FOR: Duration = DAY.saturating_mul(30);
 
 /// An agent goes when it has had neither a turn nor a message for 30 days.

@@ -13,6 +13,13 @@ pub enum Report {
     Read { identifier: String, lines: Vec<String> },
 }
 
+impl Report {
+    /// False if an answer was waited for in vain.
+    pub fn is_done(&self) -> bool {
+        !matches!(self, Self::Sent(Sent { answer: Some(Answer::Missing(_)), .. }))
+    }
+}
+
 #[derive(Debug, Serialize)]
 pub struct Identity {
     pub identifier: String,

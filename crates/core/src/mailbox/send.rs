@@ -17,8 +17,6 @@ use crate::{Error, ErrorKind, Result};
 
 /// How long a sender watches an idle recipient being woken, in order to report it.
 const TIME_TO_WAKE: Duration = Duration::from_secs(2);
-/// opencode would cut off a longer tool result.
-const ROOM_IN_A_RESULT: usize = 45_000;
 const LINES_OF_A_SCREEN: usize = 50;
 
 pub(super) enum Sender<'a> {
@@ -178,7 +176,7 @@ fn take_answer(sender: &Sender, recipient: &Agent) -> Result<Option<Answer>> {
         let batch = inbox::batch(own.inbox().waiting(), usize::MAX, is_answer)?;
         let Some((_, last)) = batch.last().filter(|_| !sender.was_interrupted(record)) else { return Ok(None) };
         let text = inbox::joined(&batch);
-        if text.len() > ROOM_IN_A_RESULT || text.lines().count() > 1500 {
+        if text.len() > super::MOST_RESULT_BYTES || text.lines().count() > super::MOST_RESULT_LINES {
             return Ok(Some(Answer::Missing(
                 "Its answer is too long for this result, and follows after this turn".into(),
             )));

@@ -1,21 +1,16 @@
 //! The messages that opencode 2 adds to a conversation past the tool hooks. They are stored as they are,
 //! so they are revised for each request.
 
-use std::collections::VecDeque;
 use std::path::Path;
 
-use parking_lot::Mutex;
 use serde_json::json;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::in_worktrees;
 use crate::guard::{Args, Finished, ToolCall, after_tool};
 use crate::policy::Zone;
 use crate::session::{Caller, Session};
-
-const REMEMBERED_OUTPUTS: usize = 200;
-
-/// Background commands' messages as revised, by their headings, so that each is taken in once.
-static LATE_OUTPUTS: Mutex<VecDeque<(String, String)>> = Mutex::new(VecDeque::new());
+use crate::system::files;
 
 /// What the model is to get in place of a message in the user's role.
 pub enum Revision {
@@ -71,9 +66,12 @@ impl<'a> LateOutput<'a> {
         Some(Self { heading, command, output, exit_code: failure.unwrap_or(0), ending })
     }
 
+    /// Kept with the session, so that each is taken in once, whichever process makes the next request.
     fn revised(&self, caller: &Caller) -> Option<String> {
-        if let Some((_, revised)) = LATE_OUTPUTS.lock().iter().find(|(heading, _)| heading == self.heading) {
-            return Some(revised.clone());
+        let session = Session::of(caller).ok().filter(|session| session.setup.config.general.enabled)?;
+        let file = session.own_file("late-output").join(format!("{:016x}", xxh3_64(self.heading.as_bytes())));
+        if let Ok(revised) = std::fs::read_to_string(&file) {
+            return Some(revised);
         }
         let call = ToolCall::new("shell", Args::from_iter([("command".into(), json!(self.command))]));
         let finished = Finished {
@@ -84,9 +82,7 @@ impl<'a> LateOutput<'a> {
         };
         let output = after_tool(caller, finished).ok()?.output;
         let revised = [self.heading, output.as_deref().unwrap_or(self.output), self.ending].concat();
-        let mut known = LATE_OUTPUTS.lock();
-        known.push_front((self.heading.into(), revised.clone()));
-        known.truncate(REMEMBERED_OUTPUTS);
+        _ = session.setup.secure_state().and_then(|()| files::write(&file, &revised));
         Some(revised)
     }
 }

@@ -7,7 +7,7 @@ mod shells;
 
 use std::path::{Path, PathBuf};
 
-use serde_json::{Map, Value, json};
+use serde_json::Value;
 
 pub use messages::{Revision, revise_message};
 pub use names::Major;
@@ -20,7 +20,7 @@ use crate::host::{self, HostConfig};
 use crate::output::saved;
 use crate::setup::Setup;
 use crate::system::paths;
-use crate::{Result, wildcard};
+use crate::{Result, permissions, wildcard};
 
 /// A permission rule, as opencode 2 writes one.
 #[derive(Clone, Debug, PartialEq)]
@@ -49,17 +49,17 @@ pub struct Settings {
 
 /// Call it again whenever the facts may have changed.
 pub fn configure(directory: &Path, facts: Facts) -> Result<Settings> {
-    let setup = Setup::current().or_else(|_| Setup::defaults().map(Into::into))?;
-    let mut skill_rules = Map::new();
-    for rule in facts.rules.iter().filter(|rule| rule.action == "skill") {
-        skill_rules.shift_remove(&rule.resource);
-        skill_rules.insert(rule.resource.clone(), json!(rule.effect));
-    }
+    let setup = Setup::current_or_defaults()?;
+    let rules = facts.rules.into_iter().map(|Rule { action, resource, effect }| PermissionRule {
+        action,
+        resource: Some(resource),
+        effect,
+    });
     // A skill that is a lone file has no folder of its own.
     let place = |file: &PathBuf| file.parent().filter(|_| file.ends_with("SKILL.md")).unwrap_or(file).to_owned();
     let users = HostConfig {
         shell: facts.shell,
-        permission: Some(json!({ "skill": Value::Object(skill_rules) })),
+        permission: Some(permissions::as_list(&rules.collect::<Vec<_>>())),
         skill_paths: facts.skills.iter().map(|file| place(file).display().to_string()).collect(),
         needs_skill_descriptions: false,
     };
@@ -73,8 +73,7 @@ fn added_rules<'a>(setup: &'a Setup, directory: &Path) -> &'a [PermissionRule] {
 
 /// The rules of `[permissions]` that ask or deny, which are not among the host's own. Hypa must not rewrite past them.
 pub(crate) fn restrictions(setup: &Setup, directory: &Path) -> Value {
-    let rules = added_rules(setup, directory).iter().filter(|rule| rule.effect != Effect::Allow);
-    rules.map(|rule| json!({ "action": rule.action, "resource": rule.pattern(), "effect": rule.effect })).collect()
+    permissions::as_list(added_rules(setup, directory).iter().filter(|rule| rule.effect != Effect::Allow))
 }
 
 /// The effect to apply in place of the `hosts` own. opencode 2 does not ask about what its rules deny.

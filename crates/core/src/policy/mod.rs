@@ -67,7 +67,7 @@ pub(crate) struct Policy<'a> {
     pub setup: &'a Setup,
     pub worktree: Option<&'a Worktree>,
     places: &'a Places,
-    directory: PathBuf,
+    pub directory: PathBuf,
     /// These win over everything but a `deny_paths` match inside them.
     own: Vec<PathBuf>,
     /// Writable, unless protected.

@@ -7,6 +7,7 @@ use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
 use crate::config::PathPattern;
 use crate::system::{files, paths};
+use crate::wildcard::has_wildcard;
 
 /// How many folder entries are looked at to turn globs into paths that a kernel can hide.
 const MOST_ENTRIES: usize = 5000;
@@ -24,10 +25,6 @@ pub(crate) struct Patterns {
 pub(super) fn is_floating(pattern: &PathPattern) -> bool {
     let path = Path::new(&pattern.0);
     !path.has_root() && !path.starts_with("~")
-}
-
-fn has_wildcard(text: &str) -> bool {
-    text.contains(['*', '?', '[', '{'])
 }
 
 impl Patterns {

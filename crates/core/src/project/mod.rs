@@ -6,7 +6,7 @@ mod relocate;
 pub(crate) mod remote;
 
 use std::collections::HashSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
@@ -15,7 +15,7 @@ pub(crate) use relocate::finish_interrupted_moves;
 
 use crate::config::{BaseBranch, Commands, Config};
 use crate::setup::Setup;
-use crate::system::{files, parallel};
+use crate::system::{files, parallel, paths};
 use crate::work::overview;
 use crate::{Error, Result, session, text};
 
@@ -73,11 +73,19 @@ pub(crate) fn all(config: &Config) -> Result<Vec<Project>> {
 }
 
 fn scanned(config: &Config) -> impl Iterator<Item = Project> {
-    let folders = config.projects.items.is_empty().then(|| files::entries(&config.projects.scan_dir));
-    folders.into_iter().flatten().filter_map(|folder| {
-        let id = folder.file_name().into_string().ok().filter(|id| !id.starts_with('.'))?;
-        folder.path().join(".git").exists().then(|| Project::plain(config, id, None, folder.path()))
-    })
+    let folders = config.projects.items.is_empty().then(|| repositories_in(&config.projects.scan_dir));
+    folders
+        .into_iter()
+        .flatten()
+        .filter_map(|folder| Some(Project::plain(config, folder.file_name()?.to_str()?.into(), None, folder)))
+}
+
+/// What a scan of `folder` finds, in order.
+pub(crate) fn repositories_in(folder: &Path) -> Vec<PathBuf> {
+    let mut found: Vec<_> = files::entries(folder).map(|entry| entry.path()).collect();
+    found.retain(|path| !paths::name_of(path).starts_with('.') && path.join(".git").exists());
+    found.sort();
+    found
 }
 
 pub(crate) fn find<'a>(setup: &'a Setup, id: &str) -> Result<&'a Project> {

@@ -43,7 +43,7 @@ pub fn register_project(caller: &Caller, request: &Registration, progress: Progr
         return Err(Error::input("dir is empty. Give the repository's folder or its URL"));
     }
     let bound = session.worktree().ok().flatten();
-    let base = bound.as_ref().map_or(&session.directory, |worktree| &worktree.workdir);
+    let base = session.base(bound.as_ref());
     let spelt = paths::absolute(dir, base, &setup.home);
     let is_url = remote::is_url(dir) && !spelt.exists();
 
@@ -188,7 +188,7 @@ fn open_root(source: &Path) -> Result<git2::Repository> {
     if !source.is_dir() {
         return Err(Error::input(format!("{shown} is not a folder. Give the repository's folder or its URL")));
     }
-    let found = git2::Repository::discover(source).map_err(|error| match error.code() {
+    let found = git::open_with(source, git2::RepositoryOpenFlags::CROSS_FS).map_err(|error| match error.code() {
         git2::ErrorCode::NotFound => format!("{shown} is not a git repository. Run `git init` there first"),
         _ => format!("{shown} cannot be opened: {}", error.message()),
     });

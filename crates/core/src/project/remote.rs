@@ -41,7 +41,7 @@ pub(super) fn identity(url: &str, base: &Path, home: &Path) -> String {
 }
 
 /// The folder name that `git clone` would choose.
-pub(super) fn clone_name(url: &str) -> &str {
+pub(crate) fn clone_name(url: &str) -> &str {
     let path = url.trim_end_matches('/').trim_end_matches(".git").trim_end_matches('/');
     path.rsplit(['/', ':']).next().unwrap_or(path)
 }

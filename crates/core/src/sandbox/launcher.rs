@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
-use relay_shell::{Access, DEFAULT_PLAN, Plan};
+use relay_shell::{DEFAULT_PLAN, Plan};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Sandbox, plan};
@@ -71,7 +71,7 @@ pub(crate) fn refresh(setup: &Setup, directory: &Path, link: &Path) -> Result<()
             plan::prepare_folders(&policy, &Environment::new());
             Plan { program, ..plan::from_policy(&policy, backend) }
         }
-        _ => Plan { backend: None, program, elsewhere: Access::Write, rules: Vec::new() },
+        _ => Plan::unconfined(program),
     };
     files::write_if_changed(&link.with_file_name(DEFAULT_PLAN), plan.encode())?;
     files::touch(&link.with_file_name(DEFAULT_PLAN));

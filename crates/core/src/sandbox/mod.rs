@@ -9,7 +9,7 @@ mod variables;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use relay_shell::{Access, Backend, Plan, TICKET_VARIABLE};
+use relay_shell::{Backend, Plan, TICKET_VARIABLE};
 
 pub(crate) use plan::access;
 pub(crate) use status::Sandbox;
@@ -75,13 +75,10 @@ pub struct ShellEnvironment {
 pub fn shell_environment(caller: &Caller, issuer: Issuer, command: &str) -> Result<ShellEnvironment> {
     let shell = caller.shell.as_deref().and_then(launcher::shell_behind);
     let unconfined = |setup: &Setup| {
-        let plan = |shell: &PathBuf| Plan {
-            backend: None,
-            program: shell.clone(),
-            elsewhere: Access::Write,
-            rules: Vec::new(),
-        };
-        shell.as_ref().map(|shell| launcher::write_ticket(&launcher::tickets(setup)?, &plan(shell))).transpose()
+        shell
+            .as_ref()
+            .map(|shell| launcher::write_ticket(&launcher::tickets(setup)?, &Plan::unconfined(shell.clone())))
+            .transpose()
     };
     let session = match Session::of(caller) {
         // The user needs their own commands most when the config is broken.

@@ -12,7 +12,7 @@ use crate::policy::known_folders::{CACHES, Cache, configured_caches};
 use crate::policy::{Policy, Zone};
 use crate::system::{files, paths};
 use crate::worktree::Worktree;
-use crate::worktree::hooks::Environment;
+use crate::worktree::hooks::{Environment, variable_in};
 
 /// What a shared git directory keeps from the agent, where the back end can protect a part of a writable folder.
 const MAIN_COPYS_OWN: &[&str] = &["HEAD", "index", "logs/HEAD", "config.worktree", "hooks", "worktrees", "modules"];
@@ -119,7 +119,7 @@ pub(super) fn prepare_caches_named_in(policy: &Policy, command: &str, environmen
 }
 
 fn make_caches(policy: &Policy, environment: &Environment, is_wanted: impl Fn(&Cache) -> bool) {
-    let variable = |name: &str| environment.get(name).cloned().or_else(|| std::env::var(name).ok());
+    let variable = |name: &str| variable_in(environment, name);
     let places = CACHES.iter().filter(|cache| is_wanted(cache)).flat_map(|cache| cache.places(policy.setup, &variable));
     for (path, is_file) in places.filter(|(path, _)| !path.exists() && policy.locate(path).1 == Zone::Open) {
         _ = match is_file {

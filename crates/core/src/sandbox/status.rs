@@ -57,7 +57,12 @@ impl Sandbox {
 
     /// What a command gets that the host runs with `shell`.
     pub fn of_shell(setup: &Setup, shell: Option<&Path>) -> Self {
-        match (Self::of_machine(setup), shell.filter(|shell| launcher::shell_behind(shell).is_some())) {
+        Self::through(setup, shell.filter(|shell| launcher::shell_behind(shell).is_some()))
+    }
+
+    /// `link` is the host's shell, if that is known to be the launcher.
+    pub fn through(setup: &Setup, link: Option<&Path>) -> Self {
+        match (Self::of_machine(setup), link) {
             (Self::Enforced(_), None) => {
                 Self::lacking(setup, "the host's shell is not the launcher; another plugin may have replaced it")
             }

@@ -8,7 +8,7 @@ use crate::config::GitDir;
 use crate::policy::Policy;
 use crate::policy::known_folders::{default_pnpm_store, expand};
 use crate::system::{files, os, paths};
-use crate::worktree::hooks::Environment;
+use crate::worktree::hooks::{Environment, variable_in};
 
 /// In a shared git directory `gc`, which git also starts by itself, would rewrite the user's refs and reflogs.
 const GENTLE_GC: &str = "'gc.packRefs=false' 'gc.reflogExpire=never' 'gc.reflogExpireUnreachable=never'";
@@ -17,7 +17,7 @@ pub(super) type Variables = Vec<(&'static str, String)>;
 
 /// `command` is empty for the plugin's own programs.
 pub(super) fn for_tools(policy: &Policy, plan: &Plan, environment: &Environment, command: &str) -> Variables {
-    let variable = |name: &str| environment.get(name).cloned().or_else(|| std::env::var(name).ok());
+    let variable = |name: &str| variable_in(environment, name);
     let mut variables = Variables::new();
     if plan.backend == Some(Backend::Landlock) {
         variables.extend(stand_ins(policy, plan, environment));

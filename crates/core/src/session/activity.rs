@@ -8,7 +8,6 @@ use parking_lot::Mutex;
 
 use super::{Session, turn};
 use crate::checkpoint::marker::{self, Deed};
-use crate::checkpoint::scan::changed_at;
 use crate::edits::Edits;
 use crate::edits::view::Intent;
 use crate::system::files;
@@ -177,7 +176,7 @@ fn file_clock(scratch: &Path) -> SystemTime {
             file.set_modified(SystemTime::now())
                 .and_then(|()| file.metadata())
                 .ok()
-                .map(|found| changed_at(&Stat::from(&found)))
+                .map(|found| Stat::from(&found).changed_at())
         };
         let (first, second) = (tick()?, tick()?);
         (second > first).then_some(second)

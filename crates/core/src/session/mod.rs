@@ -5,7 +5,7 @@ pub(crate) mod binding;
 pub(crate) mod switch;
 pub(crate) mod turn;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use switch::Switched;
@@ -16,7 +16,7 @@ use crate::setup::Setup;
 use crate::system::lock::Lock;
 use crate::system::{files, paths};
 use crate::worktree::Worktree;
-use crate::worktree::hooks::{Environment, WORKTREE_VARIABLE};
+use crate::worktree::hooks::{Environment, WORKTREE_VARIABLE, variable_in};
 use crate::{Error, ErrorKind, Major, Result, hypa, output};
 
 const LONGEST_ID: usize = 128;
@@ -62,6 +62,10 @@ impl Bound {
         let mut variables = self.binding.env.clone();
         variables.append(&mut self.worktree.variables());
         variables
+    }
+
+    pub fn variable(bound: Option<&Self>, name: &str) -> Option<String> {
+        variable_in(&bound.map(Self::variables).unwrap_or_default(), name)
     }
 }
 
@@ -114,6 +118,12 @@ pub(crate) fn leave_notes(setup: &Setup, session: &str, notes: &[String]) {
     }
 }
 
+impl Caller {
+    pub(crate) fn is_subagent(&self) -> bool {
+        self.root_session_id.as_ref().is_some_and(|root| plain_id(root).ok() != plain_id(&self.session_id).ok())
+    }
+}
+
 pub(crate) fn plain_id(session_id: &str) -> Result<String> {
     let id: String = session_id.chars().filter(char::is_ascii_alphanumeric).collect();
     if id.is_empty() || id.len() > LONGEST_ID || id.eq_ignore_ascii_case("projects") {
@@ -161,6 +171,11 @@ impl Session {
 
     pub fn is_served(&self) -> bool {
         self.setup.serves(&self.directory)
+    }
+
+    /// Where relative paths start.
+    pub fn base<'a>(&'a self, worktree: Option<&'a Worktree>) -> &'a Path {
+        worktree.map_or(&self.directory, |worktree| &worktree.workdir)
     }
 
     pub fn is_subagent(&self) -> bool {

@@ -88,8 +88,7 @@ pub fn begin_turn(caller: &Caller, request: &str, progress: Progress) -> Result<
         other => (other, Settled::default()),
     };
     if !session.is_subagent() && (is_new || !settled.changed_by_user.is_empty()) {
-        let edits = Edits::of(&session, bound.as_ref().map(|bound| &bound.worktree));
-        session.leave_notes(edits.and_then(|edits| edits.notice(&settled)).as_slice());
+        tell_of_users_changes(&session, bound.as_ref().map(|bound| &bound.worktree), &settled);
     }
     if bound.is_none() && is_new {
         context::unfinished::refresh(&session)?;
@@ -202,7 +201,11 @@ pub(super) fn finish_in(session: &Session, worktree: &Worktree) -> Vec<String> {
         let goes_on = session.is_subagent() && is_running(&session.root);
         if !goes_on && has_scanned(session, locked) && marker::is_set(locked) {
             locked.attempt("take the turn's checkpoint", |locked| {
-                checkpoint::settle(locked, Period::Turn).map(|settled| tell_of_users_changes(session, locked, &settled))
+                let settled = checkpoint::settle(locked, Period::Turn)?;
+                if !settled.changed_by_user.is_empty() {
+                    tell_of_users_changes(session, Some(locked), &settled);
+                }
+                Ok(())
             });
         }
         locked.attempt("update the branch in the main copy", Locked::publish);
@@ -210,9 +213,8 @@ pub(super) fn finish_in(session: &Session, worktree: &Worktree) -> Vec<String> {
     })
 }
 
-fn tell_of_users_changes(session: &Session, worktree: &Worktree, settled: &Settled) {
-    let edits = Edits::of(session, Some(worktree)).filter(|_| !settled.changed_by_user.is_empty());
-    session.leave_notes(edits.and_then(|edits| edits.notice(settled)).as_slice());
+fn tell_of_users_changes(session: &Session, worktree: Option<&Worktree>, settled: &Settled) {
+    session.leave_notes(Edits::of(session, worktree).and_then(|edits| edits.notice(settled)).as_slice());
 }
 
 fn in_place(session: &Session, worktree: &Worktree, work: impl FnOnce(&mut Locked)) -> Vec<String> {

@@ -12,6 +12,8 @@ use super::os;
 use crate::error::At;
 use crate::{Error, ErrorKind, Result};
 
+pub(crate) const DAY: Duration = Duration::from_hours(24);
+
 /// `None` for a file that does not exist.
 pub(crate) fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
@@ -73,6 +75,17 @@ pub(crate) fn disk_use(folder: &Path) -> u64 {
         Ok(true)
     });
     total
+}
+
+#[cfg(unix)]
+pub(crate) fn free_space(folder: &Path) -> Option<u64> {
+    let disk = folder.ancestors().find_map(|folder| rustix::fs::statvfs(folder).ok())?;
+    Some(disk.f_bavail.saturating_mul(disk.f_frsize))
+}
+
+#[cfg(not(unix))]
+pub(crate) fn free_space(_: &Path) -> Option<u64> {
+    None
 }
 
 /// Time since the last change; `None` for a missing file.

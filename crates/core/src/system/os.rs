@@ -3,6 +3,7 @@
 use std::fs::{Metadata, OpenOptions};
 use std::io;
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 /// The parts of a file's metadata that show whether it has changed. Times are seconds and nanoseconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -15,6 +16,12 @@ pub(crate) struct Stat {
     pub user: u32,
     pub group: u32,
     pub size: u64,
+}
+
+impl Stat {
+    pub fn changed_at(&self) -> SystemTime {
+        SystemTime::UNIX_EPOCH + Duration::new(self.changed.0.max(0) as u64, self.changed.1)
+    }
 }
 
 pub(crate) use imp::*;

@@ -40,8 +40,7 @@ fn digest(paths: &[PathBuf]) -> Option<u64> {
 
 /// File times move in ticks, so a file changed within the current tick can change again unseen.
 pub(crate) fn is_too_fresh(stat: &Stat, now: SystemTime) -> bool {
-    let (seconds, nanos) = stat.changed;
-    let tick = if nanos == 0 { Duration::from_secs(2) } else { Duration::from_millis(12) };
-    let changed = SystemTime::UNIX_EPOCH + Duration::new(seconds.max(0) as u64, nanos);
+    let tick = if stat.changed.1 == 0 { Duration::from_secs(2) } else { Duration::from_millis(12) };
+    let changed = stat.changed_at();
     changed + tick > now && changed < now + tick
 }

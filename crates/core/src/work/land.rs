@@ -1,4 +1,5 @@
 //! `merge`: lands a worktree's commits on its base in the main copy. This is the one door into a main copy.
+//! The project's hooks are not run: they may be tracked files that the agent wrote, and here they would run unconfined.
 
 use super::standing::Standing;
 use super::{Report, merging};
@@ -7,9 +8,6 @@ use crate::git::{self, Git, refs};
 use crate::system::paths;
 use crate::worktree::{Locked, base};
 use crate::{Error, Result, text};
-
-/// The project's hooks may be tracked files that the agent wrote, and here they would run unconfined.
-const WITHOUT_HOOKS: [&str; 2] = ["-c", "core.hooksPath=/dev/null"];
 
 /// What an agent is told where it may not merge.
 pub(super) fn other_ways(worktree: &Locked) -> Report {
@@ -29,13 +27,7 @@ pub(super) fn land(worktree: &mut Locked) -> Result<Report> {
     worktree.publish()?;
     let standing = Standing::of(worktree.setup, worktree)?;
     let not_merged = |why: String, files| Ok(Report::not_done(format!("Not merged: {why}."), files));
-    let (committed, present) = (standing.tree_of(standing.head)?, standing.files()?);
-    let uncommitted = standing.diff(&committed, &present)?;
-    let uncommitted: Vec<_> = uncommitted
-        .deltas()
-        .filter_map(|delta| Some(delta.new_file().path()?.display().to_string()))
-        .chain(standing.dirty_submodules()?)
-        .collect();
+    let uncommitted = standing.uncommitted()?;
     if !uncommitted.is_empty() {
         return not_merged(
             format!("these files are not committed: {}. Commit them first", text::some_of(&uncommitted, 10)),
@@ -81,10 +73,7 @@ pub(super) fn land(worktree: &mut Locked) -> Result<Report> {
             Vec::new(),
         );
     }
-    if !main.is_bare()
-        && (main.state() != git2::RepositoryState::Clean
-            || !git.slow(["status", "--porcelain"]).checked()?.stdout.is_empty())
-    {
+    if !main.is_bare() && !git.is_clean()? {
         return not_merged(
             "the main copy is not clean. Ask the user to commit or stash their changes there".into(),
             Vec::new(),
@@ -112,7 +101,7 @@ pub(super) fn land(worktree: &mut Locked) -> Result<Report> {
     };
 
     // Not tied to the host's life: a checkout that stopped half-way would leave the main copy dirty.
-    let program = git.run(WITHOUT_HOOKS).patient();
+    let program = git.run(Git::WITHOUT_HOOKS).patient();
     let program = match checked_out {
         Some(_) => {
             program.args(["merge", "--quiet", "--ff-only", "--no-overwrite-ignore", "--no-autostash", &new.to_string()])
@@ -124,7 +113,7 @@ pub(super) fn land(worktree: &mut Locked) -> Result<Report> {
     program.checked().map_err(|error: Error| error.during("not merged"))?;
     if checked_out.is_some() && !worktree.record.submodules.is_empty() {
         // Or the main copy would show a moved submodule as a change of the user's.
-        git.run(WITHOUT_HOOKS).patient().args(["submodule", "update", "--recursive", "--no-fetch"]).run()?;
+        git.run(Git::WITHOUT_HOOKS).patient().args(["submodule", "update", "--recursive", "--no-fetch"]).run()?;
     }
     tracing::info!(project = worktree.project_id, worktree = worktree.name, branch = name, "merged into the main copy");
     let (commits, _) = main.graph_ahead_behind(work, old)?;

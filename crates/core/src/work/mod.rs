@@ -1,5 +1,6 @@
 //! Carrying a piece of work to a merge: the `worktree` tool's actions, for an agent and for a terminal.
 
+mod files_tree;
 mod history;
 mod land;
 mod merging;
@@ -25,7 +26,7 @@ use crate::system::files;
 use crate::system::processes::OpenPaths;
 use crate::system::program::Program;
 use crate::worktree::{Locked, Worktree};
-use crate::{Error, ErrorKind, Progress, Result, cleanup, git, text};
+use crate::{Error, ErrorKind, Progress, Result, cleanup, edits, git, text};
 use standing::Standing;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -175,13 +176,8 @@ fn change(
         let in_turn = session.is_some_and(|session| is_own && turn::has_scanned(session, worktree));
         let settled = checkpoint::settle(&locked, if in_turn { Period::Turn } else { Period::Idle })?;
         // The holder's own next scan will no longer find these.
-        let should_tell = setup.config.guard.instruct_required_reads && !settled.changed_by_user.is_empty();
-        if let Some(holder) = locked.record.holder.as_ref().filter(|_| should_tell) {
-            session::leave_notes(
-                setup,
-                holder,
-                &[format!("The user has changed: {}.", text::some_of(&settled.changed_by_user, 15))],
-            );
+        if let Some(holder) = &locked.record.holder {
+            session::leave_notes(setup, holder, edits::users_changes_note(setup, &settled.changed_by_user).as_slice());
         }
     }
     let mut report = match action {

@@ -10,7 +10,7 @@ use crate::setup::Setup;
 use crate::system::lock::Lock;
 use crate::system::{files, parallel};
 use crate::worktree::{Worktree, spare};
-use crate::{Result, cleanup, git, text};
+use crate::{Result, cleanup, text};
 
 /// For each project.
 const MOST_UNFINISHED: usize = 10;
@@ -92,9 +92,7 @@ fn overview(setup: &Setup, worktree: &Worktree) -> Overview {
         if !worktree.workdir.is_dir() {
             return Ok((State::PutAway, commits, None));
         }
-        let uncommitted =
-            git::tree::diff(&standing.own, &standing.tree_of(standing.head)?, &standing.files()?)?.deltas().len()
-                + standing.dirty_submodules()?.len();
+        let uncommitted = standing.uncommitted()?.len();
         let state = match commits + uncommitted {
             0 if worktree.has_committed(&standing.own) => State::Merged,
             0 => State::Unused,

@@ -1,21 +1,14 @@
 //! Where a worktree stands: against its base, and with its uncommitted files taken in.
 
-use std::path::Path;
+use git2::{Diff, DiffFindOptions, Oid, Repository, Tree};
 
-use bstr::{BString, ByteSlice};
-use git2::build::TreeUpdateBuilder;
-use git2::{AttrCheckFlags, Diff, DiffFindOptions, FileMode, Index, IndexEntryExtendedFlag, Oid, Repository, Tree};
-
+use super::files_tree;
 use super::spare_index::SpareIndex;
 use crate::Result;
-use crate::checkpoint::snapshot::{self, Snapshot, Version};
-use crate::checkpoint::{self, contents::LARGEST_FILE};
 use crate::cleanup::history;
-use crate::error::At;
 use crate::git::{self, Git, merged, tree};
 use crate::sandbox::Confinement;
 use crate::setup::Setup;
-use crate::system::paths;
 use crate::worktree::{Worktree, base};
 
 /// Looking changes nothing: the repository sees the main copy's newest objects, and keeps its own writes in memory.
@@ -39,8 +32,7 @@ impl<'a> Standing<'a> {
         let started_at = worktree.record.base_commit.as_deref().and_then(git::id);
         let in_main = base::newest(&main, &worktree.record.base).or(started_at);
         // The agent may have fetched what the main copy has not.
-        let remote = base::branch_name(&worktree.record.base)
-            .map(|name| format!("refs/remotes/{}/{name}", setup.config.worktree.remote));
+        let remote = base::on_remote(&worktree.record.base, &setup.config.worktree.remote);
         let fetched = remote.and_then(|name| base::commit_of(&own, &name));
         let base =
             fetched.filter(|fetched| in_main.is_some_and(|known| git::contains(&own, *fetched, known))).or(in_main);
@@ -87,7 +79,7 @@ impl<'a> Standing<'a> {
 
     /// The tree that `git add -A` and a commit would give. The worktree has to be in its place.
     pub fn files(&self) -> Result<Tree<'_>> {
-        let id = match self.files_without_git()? {
+        let id = match files_tree::without_git(self.setup, self.worktree, &self.own)? {
             Some(id) => id,
             None => {
                 let confinement = Confinement::of_worktree(self.setup, self.worktree, &[])?;
@@ -96,6 +88,13 @@ impl<'a> Standing<'a> {
             }
         };
         Ok(self.own.find_tree(id)?)
+    }
+
+    /// The files and submodules that differ from HEAD.
+    pub fn uncommitted(&self) -> Result<Vec<String>> {
+        let diff = self.diff(&self.tree_of(self.head)?, &self.files()?)?;
+        let files = diff.deltas().filter_map(|delta| Some(delta.new_file().path()?.display().to_string()));
+        Ok(files.chain(self.dirty_submodules()?).collect())
     }
 
     /// The submodules that have uncommitted changes, which no tree shows.
@@ -115,99 +114,4 @@ impl<'a> Standing<'a> {
         }
         Ok(dirty)
     }
-
-    /// `None` where a filter, line endings or the kind of index make git's word necessary.
-    fn files_without_git(&self) -> Result<Option<Oid>> {
-        let (worktree, format) = (self.worktree, self.own.object_format());
-        let (index, snapshot) = std::thread::scope(|scope| {
-            let snapshot = scope.spawn(|| checkpoint::look(self.setup, worktree));
-            (Index::open_ext(&worktree.git_dir().join("index"), format), snapshot.join())
-        });
-        let snapshot = snapshot.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-        let has_modes = self.own.config()?.get_bool("core.filemode").unwrap_or(true);
-        let Some(mut index) = index.ok().filter(|index| has_modes && !index.has_conflicts()) else { return Ok(None) };
-        let Some(differences) = differences(&index, &snapshot, format) else { return Ok(None) };
-
-        let mut attributes = git::open_git_dir(&worktree.git_dir())?;
-        attributes.set_workdir(&worktree.workdir, false)?;
-        let (mut removals, mut additions) = (TreeUpdateBuilder::new(), TreeUpdateBuilder::new());
-        for (path, version) in differences {
-            let name = paths::from_bytes(&path);
-            let file = worktree.workdir.join(&name);
-            let Some(version) = version else {
-                // Hidden files are not in the snapshot, and stay as the index has them.
-                if file.symlink_metadata().is_err()
-                    || paths::resolve_parent(&file) != paths::resolve(&worktree.workdir).join(&name)
-                    || file.is_dir()
-                {
-                    removals.remove(Vec::from(path))?;
-                }
-                continue;
-            };
-            let is_converted = ["filter", "ident", "working-tree-encoding"].iter().any(|attribute| {
-                !matches!(attributes.get_attr_bytes(&name, attribute, AttrCheckFlags::default()), Ok(None))
-            });
-            let Some(bytes) = content(&file, version)?.filter(|bytes| !is_converted && !bytes.contains_str("\r\n"))
-            else {
-                return Ok(None);
-            };
-            let mode = match version.git_mode() {
-                tree::LINK => FileMode::Link,
-                tree::EXECUTABLE => FileMode::BlobExecutable,
-                _ => FileMode::Blob,
-            };
-            additions.upsert(Vec::from(path), self.own.blob(&bytes)?, mode)?;
-        }
-        // An untouched index knows its tree, but a changed one makes libgit2 read every folder's.
-        let apply = |id, mut changes: TreeUpdateBuilder| changes.create_updated(&self.own, &self.own.find_tree(id)?);
-        let staged = index.write_tree_to(&self.own);
-        Ok(staged.and_then(|id| apply(id, removals)).and_then(|id| apply(id, additions)).ok())
-    }
-}
-
-/// Each path whose file differs from the index, with its version unless it is missing.
-fn differences(
-    index: &Index,
-    snapshot: &Snapshot,
-    format: git2::ObjectFormat,
-) -> Option<Vec<(BString, Option<Version>)>> {
-    let (mut missing, mut differing, mut matched) = (Vec::new(), Vec::new(), 0);
-    let mut folder: Option<(&BString, &std::sync::Arc<snapshot::Folder>)> = None;
-    for entry in index.iter() {
-        let flags = IndexEntryExtendedFlag::from_bits_retain(entry.flags_extended);
-        let is_assumed_unchanged = entry.flags & 0x8000 != 0;
-        if entry.mode == tree::GITLINK || flags.is_intent_to_add() || flags.is_skip_worktree() || is_assumed_unchanged {
-            return None;
-        }
-        // The index keeps a folder's files mostly together.
-        let (parent, name) = snapshot::split(&entry.path);
-        if folder.is_none_or(|(known, _)| known != parent) {
-            folder = snapshot.folders.get_key_value(parent);
-        }
-        let found = folder.and_then(|(_, folder)| Some(folder.files[folder.position(name)?].version));
-        matched += usize::from(found.is_some());
-        match found {
-            Some(version) if version.blob(format) == Some(entry.id) && version.git_mode() == entry.mode => {}
-            Some(_) => differing.push((entry.path.into(), found)),
-            None => missing.push((entry.path.into(), None)),
-        }
-    }
-    let mut untracked = snapshot.folders.values().map(|folder| folder.files.len()).sum::<usize>() - matched;
-    let mut files = snapshot.files();
-    while let Some((folder, file)) = files.next().filter(|_| untracked > 0) {
-        let path = snapshot::join(folder, &file.name);
-        if index.get_path(&paths::from_bytes(&path), 0).is_none() {
-            differing.push((path, Some(file.version)));
-            untracked -= 1;
-        }
-    }
-    missing.append(&mut differing);
-    Some(missing)
-}
-
-fn content(file: &Path, version: Version) -> Result<Option<Vec<u8>>> {
-    if version.is_link() {
-        return Ok(Some(paths::to_bytes(&file.read_link().at(file)?).into_owned()));
-    }
-    Ok(file.metadata().is_ok_and(|found| found.len() <= LARGEST_FILE).then(|| std::fs::read(file).ok()).flatten())
 }

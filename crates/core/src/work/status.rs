@@ -10,8 +10,10 @@ use serde::Serialize;
 
 use super::standing::Standing;
 use super::{Report, merging, overview};
+use crate::git::index_file::{self, Item};
 use crate::git::{self, refs, tree};
 use crate::policy::Policy;
+use crate::system::os::Stat;
 use crate::system::paths;
 use crate::worktree::Worktree;
 use crate::{Error, Result, text};
@@ -71,10 +73,7 @@ pub(super) fn status(standing: &Standing, is_visible: &dyn Fn(&Worktree) -> bool
         Some(base) => merging::with_files(own, *head, &work, base).and_then(|index| merging::conflicts(&index)).ok(),
         None => Some(Vec::new()),
     };
-    let mut unpushed = own.revwalk()?;
-    let is_pushed = ahead > 0
-        && unpushed.push_head().and_then(|()| unpushed.hide_glob("refs/remotes/*")).is_ok()
-        && unpushed.next().is_none();
+    let is_pushed = ahead > 0 && head.is_some_and(|head| refs::is_on_remote_or_in(own, head, []).unwrap_or(false));
     let status = Status {
         branch: refs::head_branch(own).map_or_else(|| "a detached HEAD".into(), |name| refs::short_name(&name).into()),
         base: worktree.base_label(),
@@ -276,12 +275,11 @@ fn has_uncommitted(theirs: &Standing, path: &Path, committed: Option<git2::Oid>)
         return false;
     }
     // A filter or line endings may explain the difference. git's index knows if the file is as git left it.
-    let index = git2::Index::open_ext(&worktree.git_dir().join("index"), format).ok();
-    let modified = crate::system::os::Stat::from(&metadata).modified;
-    let staged = index.and_then(|index| index.get_path(path, 0));
-    !staged.is_some_and(|entry| {
-        Some(entry.id) == committed && (i64::from(entry.mtime.seconds()), entry.mtime.nanoseconds()) == modified
-    })
+    let bytes = std::fs::read(worktree.git_dir().join("index")).unwrap_or_default();
+    let is_as_committed =
+        |item: &Item| Some(item.id) == committed && item.stat().modified == Stat::from(&metadata).modified;
+    !index_file::parse(&bytes, format)
+        .is_some_and(|index| index.find(&paths::to_bytes(path)).is_some_and(is_as_committed))
 }
 
 impl Worktree {

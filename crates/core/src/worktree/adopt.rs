@@ -19,7 +19,7 @@ impl Worktree {
         let main = open_main_copy(&project.id, &project.main_copy).ok();
         let is_private = self.own_folder.join(".git/HEAD").exists();
         let shared_git_dir = if is_private { None } else { Some(self.entry_in(main.as_ref()?)?) };
-        let branch = format!("{}{}", setup.config.worktree.branch_prefix.0, self.name);
+        let branch = setup.config.worktree.branch_for(&self.name);
         let base =
             main.as_ref().and_then(|main| base::without_running_anything(main, project, &setup.config.worktree.remote));
         let base = base.filter(|base| base.can_judge(&branch));

@@ -10,6 +10,11 @@ use crate::{Error, Result, text};
 
 const COMMAND_LIMIT: std::time::Duration = std::time::Duration::from_secs(30);
 
+/// The remote-tracking ref of a base that is a branch.
+pub(crate) fn on_remote(base: &str, remote: &str) -> Option<String> {
+    Some(format!("refs/remotes/{remote}/{}", branch_name(base)?))
+}
+
 pub(crate) struct Base {
     /// A ref's full name, or a commit's id.
     pub name: String,
@@ -101,8 +106,7 @@ pub(super) fn check_out_in_main_copy(project: &Project, base: &Base) -> Result<(
     if main.is_bare() || refs::head_branch(&main) == Some(refs::branch(branch)) {
         return Ok(());
     }
-    if main.state() != git2::RepositoryState::Clean || !git.slow(["status", "--porcelain"]).checked()?.stdout.is_empty()
-    {
+    if !git.is_clean()? {
         return Err(Error::git("it has unfinished changes, so it was left as it is"));
     }
     git.slow(["switch", "--quiet", "--no-overwrite-ignore", "--", branch]).checked().map(drop)

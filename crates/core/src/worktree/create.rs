@@ -33,7 +33,7 @@ impl Locked<'_> {
     }
 
     fn build(&mut self, main: &Repository, settings: &Settings, base: &Base) -> Result<()> {
-        let branch = format!("{}{}", self.setup.config.worktree.branch_prefix.0, self.name);
+        let branch = self.setup.config.worktree.branch_for(&self.name);
         let reference = refs::branch(&branch);
         check_room_for(main, &reference)?;
         // A branch that outlived its worktree holds work to go on from.

@@ -98,7 +98,8 @@ impl Locked<'_> {
             files::make_folder(&draft.join("reftable"))?;
             files::write(&draft.join("refs/heads"), "this repository uses the reftable format\n")?;
             Git::on_git_dir(&draft, None)
-                .run(["-c", "core.hooksPath=/dev/null", "symbolic-ref", "HEAD", reference])
+                .run(Git::WITHOUT_HOOKS)
+                .args(["symbolic-ref", "HEAD", reference])
                 .checked()?;
         }
         files::write(&draft.join("commondir"), "../..\n")?;

@@ -18,6 +18,11 @@ const LONGEST_VARIABLE: usize = 128 * 1024 - 1;
 
 pub(crate) type Environment = BTreeMap<String, String>;
 
+/// The value that a command gets: the session's, or else this process's.
+pub(crate) fn variable_in(environment: &Environment, name: &str) -> Option<String> {
+    environment.get(name).cloned().or_else(|| std::env::var(name).ok())
+}
+
 impl Worktree {
     /// The plugin's own variables for every command in this worktree.
     pub fn variables(&self) -> Environment {

@@ -55,7 +55,7 @@ pub(crate) fn resolve(setup: &Setup, project: &Project, given: &str) -> Result<W
     {
         return Worktree::named(setup, &project.id, &existing);
     }
-    let (main, branch) = (open_main_copy(&project.id, &project.main_copy)?, format!("{prefix}{name}"));
+    let (main, branch) = (open_main_copy(&project.id, &project.main_copy)?, setup.config.worktree.branch_for(&name));
     let reference = refs::branch(&branch);
     let is_plugins = || {
         let log = refs::log(&main, &reference);

@@ -79,7 +79,8 @@ impl Locked<'_> {
         }
         let made_here = branch.as_ref().filter(|name| self.is_agents_branch(own, main, name));
         let (theirs, mirrored) = (main.odb()?, self.top_mirror().mirrored_refs()?);
-        let was_given = |id: Oid| is_someone_elses(own, id).unwrap_or(true) || mirrored.values().any(|tip| *tip == id);
+        let was_given =
+            |id: Oid| refs::is_on_remote_or_in(own, id, []).unwrap_or(true) || mirrored.values().any(|tip| *tip == id);
         let is_new = |id: Oid| !theirs.exists(id) || attempted == Some(id);
         if !is_new(head) || made_here.is_none() && was_given(head) {
             // The agent may have committed and moved on within one turn.
@@ -138,14 +139,6 @@ impl Worktree {
                     && entry.committer().when().seconds() >= self.record.created as i64
             })
     }
-}
-
-/// Whether the commit is one that the agent merely fetched or was given.
-fn is_someone_elses(own: &Repository, commit: Oid) -> Result<bool> {
-    let mut unknown = own.revwalk()?;
-    unknown.push(commit)?;
-    unknown.hide_glob("refs/remotes/*")?;
-    Ok(unknown.next().is_none())
 }
 
 /// The commits that HEAD has been switched away from, newest first.

@@ -5,16 +5,15 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use bstr::BString;
 use git2::Oid;
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::Xxh3;
 
 use super::{Locked, OWN_FOLDER, Worktree, open_main_copy};
 use crate::checkpoint::listing;
-use crate::checkpoint::snapshot::{Version, fingerprint};
+use crate::checkpoint::snapshot::{self, Version, fingerprint};
 use crate::cleanup::survey::{Reproducible, Survey};
 use crate::error::At;
 use crate::git::checkout::{self, HeadStart, LaidOut};
@@ -39,12 +38,19 @@ const LEAST_BYTES: u64 = 50 << 20;
 const ROOM_TO_LEAVE: u64 = 1 << 30;
 
 #[derive(Serialize, Deserialize)]
-struct Label {
+struct Label<Name> {
     format: u32,
     tree: String,
     laid_out: LaidOut,
-    /// Each folder, with a hash of its entries' names and `stat`.
-    seal: Vec<(BString, u64)>,
+    seal: Vec<Sealed<Name>>,
+}
+
+/// A folder, with its own fingerprint and its files'.
+#[derive(Serialize, Deserialize)]
+struct Sealed<Name> {
+    path: Name,
+    fingerprint: u64,
+    files: Vec<(Name, u64)>,
 }
 
 pub(crate) fn folder(setup: &Setup, project_id: &str) -> PathBuf {
@@ -63,17 +69,7 @@ pub(super) fn is_worth_having(setup: &Setup, files: usize, bytes: u64) -> bool {
     let needed = (bytes + files as u64 * 4096) * 4 + ROOM_TO_LEAVE;
     setup.config.worktree.spare
         && (files >= LEAST_FILES || bytes >= LEAST_BYTES)
-        && free_space(&setup.config.paths.worktree_root) >= needed
-}
-
-#[cfg(unix)]
-fn free_space(folder: &Path) -> u64 {
-    rustix::fs::statvfs(folder).map_or(0, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
-}
-
-#[cfg(not(unix))]
-fn free_space(_: &Path) -> u64 {
-    0
+        && files::free_space(&setup.config.paths.worktree_root) >= Some(needed)
 }
 
 /// Has a process of its own make one, since the host may end with this message.
@@ -126,15 +122,7 @@ fn complete(setup: &Setup, project: &project::Project, commit: Oid, present: Vec
             head_start,
             &draft.join("index"),
         )?;
-        let mut folders = vec![BString::from("")];
-        files::walk(&root, |entry| {
-            folders.extend(
-                files::is_folder(entry)
-                    .then(|| paths::to_bytes(paths::below(&entry.path(), &root)).into_owned().into()),
-            );
-            Ok(true)
-        })?;
-        let seal = folders.into_iter().map(|folder| (folder.clone(), seal_of(&root, &folder))).collect();
+        let seal = seal(&root)?;
         let label = Label { format: FORMAT, tree: main.find_commit(commit)?.tree_id().to_string(), laid_out, seal };
         files::write(&draft.join("label"), postcard::to_stdvec(&label).map_err(std::io::Error::other).at(&draft)?)?;
         std::fs::rename(&draft, folder(setup, &project.id)).at(&draft)
@@ -144,17 +132,21 @@ fn complete(setup: &Setup, project: &project::Project, commit: Oid, present: Vec
         .inspect_err(|_| _ = files::remove(&draft))
 }
 
-fn seal_of(root: &Path, folder: &[u8]) -> u64 {
-    let mut hasher = Xxh3::new();
-    for (name, stat) in
-        listing::list(&root.join(paths::from_bytes(folder))).into_iter().flat_map(|listing| listing.entries)
-    {
-        hasher.update(&name);
-        hasher.update(
-            &if Version::new(stat.mode, &[]).is_folder() { stat.mode.into() } else { fingerprint(&stat) }.to_le_bytes(),
-        );
+fn seal(root: &Path) -> Result<Vec<Sealed<BString>>> {
+    let (mut sealed, mut pending) = (Vec::new(), vec![BString::from("")]);
+    while let Some(path) = pending.pop() {
+        let full = root.join(paths::from_bytes(&path));
+        // Dated back, as the files are, so that even a change within the same tick shows.
+        let earlier = SystemTime::now() - Duration::from_secs(2);
+        std::fs::File::open(&full).and_then(|folder| folder.set_modified(earlier)).at(&full)?;
+        let listing = listing::list(&full).ok_or_else(|| std::io::Error::other("it cannot be listed")).at(&full)?;
+        let (folders, files): (Vec<_>, Vec<_>) =
+            listing.entries.into_iter().partition(|(_, stat)| Version::new(stat.mode, &[]).is_folder());
+        pending.extend(folders.iter().map(|(name, _)| snapshot::join(&path, name)));
+        let files = files.into_iter().map(|(name, stat)| (name, fingerprint(&stat))).collect();
+        sealed.push(Sealed { path, fingerprint: fingerprint(&listing.stat), files });
     }
-    hasher.digest()
+    Ok(sealed)
 }
 
 /// Fills a new worktree's empty draft, from the spare if there is a sound one.
@@ -164,7 +156,8 @@ pub(super) fn check_out(worktree: &Locked, git: &Git, settings: &Settings, commi
     let is_usable = worktree.setup.config.worktree.spare && !checkout::only_git_can(settings);
     if is_usable && std::fs::rename(worktree.project_folder.join("spare"), &claimed).is_ok() {
         let repository = git.open()?;
-        if let Some(label) = sound_label(&claimed, &git.folder) {
+        let label = std::fs::read(claimed.join("label")).unwrap_or_default();
+        if let Some(label) = sound_label(&label, &claimed.join("files"), &git.folder) {
             tracing::debug!(project = worktree.project_id, "taking the spare checkout");
             let is_current = label.tree == repository.find_commit(commit)?.tree_id().to_string()
                 && label.laid_out.rules == checkout::outer_rules(&repository, settings);
@@ -190,13 +183,14 @@ pub(super) fn check_out(worktree: &Locked, git: &Git, settings: &Settings, commi
 }
 
 /// `new_folder` was just made, and shows the mode that today's umask gives.
-fn sound_label(spare: &Path, new_folder: &Path) -> Option<Label> {
-    let label: Label = postcard::from_bytes(&std::fs::read(spare.join("label")).ok()?).ok()?;
-    let (root, mode) =
-        (spare.join("files"), |folder: &Path| folder.symlink_metadata().ok().map(|found| Stat::from(&found).mode));
-    let checks =
-        parallel::map(&label.seal, 8, || Ok(()), |(), (folder, seal)| Ok(seal_of(&root, folder) == *seal)).ok()?;
-    (label.format == FORMAT && mode(&root) == mode(new_folder) && !checks.contains(&false)).then_some(label)
+fn sound_label<'a>(bytes: &'a [u8], root: &Path, new_folder: &Path) -> Option<Label<&'a [u8]>> {
+    let label: Label<&[u8]> = postcard::from_bytes(bytes).ok()?;
+    let mode = |folder: &Path| folder.symlink_metadata().ok().map(|found| Stat::from(&found).mode);
+    let holds = |(): &mut (), Sealed { path, fingerprint, files }: &Sealed<&[u8]>| {
+        Ok(listing::is_unchanged(&root.join(paths::from_bytes(path)), *fingerprint, files.iter().copied()))
+    };
+    let checks = parallel::map(&label.seal, 8, || Ok(()), holds).ok()?;
+    (label.format == FORMAT && mode(root) == mode(new_folder) && !checks.contains(&false)).then_some(label)
 }
 
 /// Whether a worktree that is about to be removed should leave its files as the spare.
@@ -246,7 +240,7 @@ pub(crate) fn recycle(worktree: &Locked, survey: &Survey) -> Result<()> {
 }
 
 fn is_stale(setup: &Setup, path: &Path) -> bool {
-    files::age(path).is_none_or(|age| age.as_secs() >= u64::from(setup.config.worktree.stale_days) * 24 * 3600)
+    files::age(path).is_none_or(|age| setup.config.worktree.is_stale(age))
 }
 
 /// Removes a spare that is stale or unwanted, and what a killed maker left. Returns the spare's size if it goes.

@@ -4,24 +4,32 @@ use git2::Repository;
 
 use super::Mirror;
 use crate::Result;
-use crate::git;
 use crate::git::refs::{self, Refs};
+use crate::git::{self, packed_refs};
 use crate::system::files;
 
 const MIRRORED: [&str; 3] = ["refs/heads/", "refs/remotes/", "refs/tags/"];
 
-pub(super) fn bring_in(mirror: &Mirror, source: &Repository, mut current: Refs, own_branch: &str) -> Result<()> {
-    current.retain(|name, _| MIRRORED.iter().any(|kind| name.starts_with(kind)));
-    current.remove(&refs::branch(own_branch));
+/// The source's refs that a worktree gets, as `packed-refs` text.
+pub(super) fn list(source: &Repository, own_branch: &str) -> Result<String> {
+    let own = refs::branch(own_branch);
+    packed_refs::of(source, |name| MIRRORED.iter().any(|kind| name.starts_with(kind)) && name != own)
+}
+
+pub(super) fn bring_in(mirror: &Mirror, source: &Repository, listed: &str) -> Result<()> {
     let (memo_file, packed_file) = (mirror.memo.join("refs"), mirror.common.join("packed-refs"));
-    if !memo_file.exists() && !packed_file.exists() {
-        let text = refs::packed(&current);
-        files::write(&packed_file, &text)?;
+    let memo = files::read(&memo_file)?;
+    if memo.is_none() && !packed_file.exists() {
+        files::write(&packed_file, listed)?;
         copy_remote_heads(mirror, source)?;
-        return files::write(&memo_file, text);
+        return files::write(&memo_file, listed);
+    }
+    let memo = memo.unwrap_or_default();
+    if memo == listed.as_bytes() {
+        return Ok(());
     }
 
-    let mut mirrored = mirror.mirrored_refs()?;
+    let (mut current, mut mirrored) = (packed_refs::parse(listed), packed_refs::parse(memo));
     let private = git::open_git_dir(&mirror.git_dir)?;
     // With its upstream moved behind its back, `--force-with-lease` would overwrite a colleague's commit.
     let checked_out = refs::head_branch(&private);
@@ -52,16 +60,16 @@ pub(super) fn bring_in(mirror: &Mirror, source: &Repository, mut current: Refs, 
         }
     }
     git::rewrite_locked(&packed_file, || {
-        let mut packed = refs::read_packed(&packed_file)?;
+        let mut packed = packed_refs::read(&packed_file)?;
         to_pack.retain(|name, _| packed.get(name) == existing.get(name));
         packed.append(&mut to_pack);
-        Ok(refs::packed(&packed))
+        Ok(packed_refs::from_refs(&packed).into())
     })?;
     for (name, old, new) in loose {
         refs::swap(&private, name, Some(old), Some(new))?;
     }
     mirrored.extend(current.into_iter().chain(stays_behind));
-    files::write(&memo_file, refs::packed(&mirrored))
+    files::write(&memo_file, packed_refs::from_refs(&mirrored))
 }
 
 /// git cannot have both `a` and `a/b`.

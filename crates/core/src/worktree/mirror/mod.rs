@@ -22,7 +22,7 @@ use crate::Result;
 use crate::config::GitDir;
 use crate::git::refs::{self, Refs};
 use crate::git::settings::{self, Setting, Settings};
-use crate::git::{self, Git, store, transfer};
+use crate::git::{self, Git, packed_refs, store, transfer};
 use crate::setup::Setup;
 use crate::system::lock::{Lock, Mode};
 use crate::system::stamp::Stamp;
@@ -128,7 +128,7 @@ impl Mirror {
 
     /// The source's refs as they last came in.
     pub fn mirrored_refs(&self) -> Result<Refs> {
-        refs::read_packed(&self.memo.join("refs"))
+        packed_refs::read(&self.memo.join("refs"))
     }
 
     /// Returns the source's remotes on disk, if its settings had to be read again.
@@ -159,10 +159,10 @@ impl Mirror {
             let _filling = self.lock_store()?;
             memo.refs = Stamp::take(refs::storage(source.commondir())?);
             // Refs first: the objects found afterwards then cover them.
-            let current = refs::all(source)?;
+            let listed = branches::list(source, own_branch)?;
             store::fill(&self.store, source.commondir())?;
             transfer::take_over_shallow_roots(source.commondir(), &self.common)?;
-            branches::bring_in(self, source, current, own_branch)?;
+            branches::bring_in(self, source, &listed)?;
         }
         files::write_json(&self.memo.join("memo.json"), &memo)?;
         Ok(remotes)

@@ -1,7 +1,9 @@
-//! opencode's permission rules for shell commands, read as opencode reads them.
+//! opencode's permission rules, read as opencode reads them.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use crate::Args;
+use crate::config::PermissionRule;
 use crate::opencode2::permission_for;
 use crate::wildcard::matches;
 
@@ -18,16 +20,42 @@ pub struct Permissions {
     pub are_unknown: bool,
 }
 
+impl From<Args> for Permissions {
+    fn from(mut given: Args) -> Self {
+        let [general, agents, session, unknown] =
+            ["general", "agents", "session", "areUnknown"].map(|key| given.remove(key).unwrap_or_default());
+        let are_unknown = unknown == true || !agents.is_array() && !agents.is_null();
+        Self {
+            general,
+            agents: agents.as_array().cloned().unwrap_or_default(),
+            session,
+            added: Value::Null,
+            are_unknown,
+        }
+    }
+}
+
 impl Permissions {
-    /// The last rule that matches wins, and with none a command is allowed.
-    pub(super) fn allow(&self, command: &str) -> bool {
-        let under = |agent: &Value| {
-            let mut rules = [&self.general, agent, &self.session, &self.added].into_iter().flat_map(rules_of);
-            let last = rules.rfind(|[tool, pattern, _]| matches(tool, "bash") && matches(pattern, command));
-            last.is_none_or(|[.., action]| action == "allow")
-        };
+    /// Whether every agent may run the command unasked.
+    pub(crate) fn allow(&self, command: &str) -> bool {
+        let under = |agent| effect([&self.general, agent, &self.session, &self.added], "bash", command) == "allow";
         !self.are_unknown && if self.agents.is_empty() { under(&Value::Null) } else { self.agents.iter().all(under) }
     }
+}
+
+/// The last rule that matches wins, and with none everything is allowed.
+pub(crate) fn effect<'a, const N: usize>(layers: [&'a Value; N], tool: &str, resource: &str) -> &'a str {
+    let mut rules = layers.into_iter().flat_map(rules_of);
+    rules
+        .rfind(|[tools, pattern, _]| matches(tools, tool) && matches(pattern, resource))
+        .map_or("allow", |rule| rule[2])
+}
+
+/// The rules of `[permissions]`, as opencode 2 writes its own.
+pub(crate) fn as_list<'a>(rules: impl IntoIterator<Item = &'a PermissionRule>) -> Value {
+    let item =
+        |rule: &PermissionRule| json!({ "action": rule.action, "resource": rule.pattern(), "effect": rule.effect });
+    rules.into_iter().map(item).collect()
 }
 
 fn text(value: &Value) -> &str {
