@@ -1,6 +1,6 @@
 import fs from "node:fs";
 import test from "ava";
-import { cli, command } from "./support/cli.mjs";
+import { cli, command, command } from "./support/cli.mjs";
 import { makeHome, put, read } from "./support/home.mjs";
 
 test("a person lists, reads, undoes, merges, discards and cleans up", async (t) => {
@@ -41,6 +41,16 @@ test("an agent cannot merge through the command, even with no sandbox", async (t
   const session = await home.bound();
   t.regex((await session.bash(`touch x; git add x; git commit -qm x; ${command} merge`)).output, /for the user/);
   t.false(fs.existsSync(`${home.main}/x`));
+});
+
+test("a piped diff applies, and gives the same bytes whatever they are", async (t) => {
+  const home = await makeHome(t, { files: { "logo.png": Buffer.from([0, 1, 2]) } });
+  const session = await home.bound();
+  const files = { "logo.png": Buffer.from([0, 255, 3]), "new.bin": Buffer.from([0, 200]), "latin1.txt": Buffer.from("caf\xe9\r\n", "latin1") };
+  t.like(await cli(home, ["diff"], { cwd: session.workdir }), { stdout: "", stderr: "No changes since the base.\n" });
+  put(session.workdir, files);
+  await home.sh(`(cd ${session.workdir} && ${command} diff) | git apply`);
+  for (const [name, bytes] of Object.entries(files)) t.deepEqual(fs.readFileSync(`${home.main}/${name}`), bytes);
 });
 
 test("watch keeps a baseline, and counts neither failed calls nor the agent's own edits", async (t) => {

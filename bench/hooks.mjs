@@ -122,7 +122,7 @@ export function loading({ home }) {
 export async function wholeRun({ home }, project_id) {
   const steps = [{ tool: "bash", args: { command: "git status" } }];
   const [guarded, plain] = [await runOpencode(home, { steps: [{ tool: "switch_project", args: { project_id } }] }), await runOpencode(home, { steps, config: { plugin: [] } })];
-  const [ours, theirs] = await race(21, [
+  const [ours, theirs] = await race(61, [
     { run: () => runOpencode(home, { steps, session: guarded.session }) },
     { run: () => runOpencode(home, { steps, session: plain.session, config: { plugin: [] } }) },
   ]);

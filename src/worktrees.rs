@@ -49,7 +49,7 @@ pub fn worktree(call: WorktreeRequest) -> Result<WorktreeReport> {
     let caller = call.caller();
     let action = Action::named(&call.action, call.paths.unwrap_or_default(), call.leave_conflicts, call.checkpoint)
         .map_err(to_js)?;
-    let work::Report { text, is_done, files, status } =
+    let work::Report { text, is_done, files, status, .. } =
         work::act_on_worktree(Actor::Agent(&caller), call.name.as_deref(), &action, &|_| {}).map_err(to_js)?;
     let convert = |work::Status { branch, base, ahead, behind, is_pushed, is_merged, conflicts, .. }| WorktreeStatus {
         branch,

@@ -60,6 +60,16 @@ impl Screen {
         };
     }
 
+    pub fn is_piped(&self) -> bool {
+        !self.is_json && !std::io::stdout().is_terminal()
+    }
+
+    /// Bytes for another program, and a remark that it must not get.
+    pub fn data(&self, bytes: &[u8], remark: &str) {
+        _ = std::io::stdout().write_all(bytes);
+        remark.lines().for_each(|line| _ = writeln!(std::io::stderr(), "{}", harmless(line)));
+    }
+
     pub fn line(&self, text: &str) {
         self.styled(&[(PLAIN, text)]);
     }

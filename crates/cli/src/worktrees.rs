@@ -82,10 +82,14 @@ pub fn run(command: Command, screen: &Screen) -> Result<bool> {
             return Ok(true);
         }
         Command::Status(which) => (which, Action::Status),
-        Command::Diff { which, stat: true, .. } => (which, Action::Diff { paths: Vec::new() }),
-        Command::Diff { which, paths, .. } => {
-            (which, Action::Diff { paths: if paths.is_empty() { vec![".".into()] } else { paths } })
-        }
+        Command::Diff { which, stat: true, .. } => (which, Action::Diff { paths: Vec::new(), is_to_apply: false }),
+        Command::Diff { which, paths, .. } => (
+            which,
+            Action::Diff {
+                paths: if paths.is_empty() { vec![".".into()] } else { paths },
+                is_to_apply: screen.is_piped(),
+            },
+        ),
         Command::Update { which, leave_conflicts: true } => (which, Action::Update(OnConflict::LeaveMarkers)),
         Command::Update { which, .. } => (which, Action::Update(OnConflict::ChangeNothing)),
         Command::Merge(which) => (which, Action::Merge),
@@ -96,6 +100,9 @@ pub fn run(command: Command, screen: &Screen) -> Result<bool> {
     };
     let report = work::act_on_worktree(Actor::User, which.worktree.as_deref(), &action, &progress)?;
     screen.result(&report, |report| {
+        if let Some(patch) = &report.patch {
+            return screen.data(patch, &report.text);
+        }
         for line in report.text.split_terminator('\n') {
             let style = match line.chars().next().filter(|_| matches!(action, Action::Diff { .. })) {
                 _ if line.starts_with("diff --git") => BOLD,

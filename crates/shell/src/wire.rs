@@ -44,9 +44,14 @@ impl std::error::Error for DecodeError {}
 
 impl Plan {
     pub fn encode(&self) -> Vec<u8> {
+        self.encode_for(&self.program)
+    }
+
+    /// With another program, which spares a copy of the rules.
+    pub fn encode_for(&self, program: &Path) -> Vec<u8> {
         let mut bytes = MAGIC.to_vec();
         bytes.extend([VERSION, code(&BACKENDS, self.backend), code(&ACCESSES, self.elsewhere)]);
-        put_path(&mut bytes, &self.program);
+        put_path(&mut bytes, program);
         bytes.extend((self.rules.len() as u64).to_le_bytes());
         for rule in &self.rules {
             bytes.push(code(&ACCESSES, rule.access));

@@ -24,7 +24,7 @@ pub(crate) fn is_merged(repository: &Repository, tip: Oid, base: Oid) -> bool {
 fn content_has_arrived(repository: &Repository, tip: Oid, base: Oid) -> Result<bool> {
     let fork = repository.find_commit(repository.merge_base(tip, base)?)?;
     let (before, after) = (fork.tree()?, repository.find_commit(tip)?.tree()?);
-    let diff = super::tree::diff(repository, &before, &after)?;
+    let diff = super::tree::diff(repository, &before, &after, &mut git2::DiffOptions::new())?;
     let changed: Vec<_> = diff
         .deltas()
         .filter_map(|delta| Some(paths::from_bytes(delta.new_file().path_bytes()?).into_owned()))

@@ -85,8 +85,11 @@ fn source_folders(common: &Path) -> Result<Vec<(PathBuf, PathBuf)>> {
 /// False if a file vanished meanwhile. A folder that is done carries its source's change time, and is then skipped.
 fn link_folder(source: &Path, target: &Path) -> Result<bool> {
     let Ok(stat) = source.metadata().map(|folder| Stat::from(&folder)) else { return Ok(false) };
-    if target.metadata().is_ok_and(|folder| Stat::from(&folder).modified == stat.changed) {
-        return Ok(true);
+    let mark = target.metadata().ok().map(|folder| Stat::from(&folder).modified);
+    match mark {
+        Some(mark) if mark == stat.changed => return Ok(true),
+        Some(_) => {}
+        None => files::make_folder(target)?,
     }
     let can_be_marked = !is_too_fresh(&stat, SystemTime::now());
     let names = files::optional(std::fs::read_dir(source)).at(source)?.into_iter().flatten().flatten();
@@ -94,7 +97,7 @@ fn link_folder(source: &Path, target: &Path) -> Result<bool> {
         names.filter_map(|entry| entry.file_name().into_string().ok()).filter(|name| is_object_file(name)).collect();
     // A pack counts as present once its index is.
     names.sort_by_key(|name| name.ends_with(".idx"));
-    for name in names.iter().filter(|name| !target.join(name).exists()) {
+    for name in names.iter().filter(|name| mark.is_none() || !target.join(name).exists()) {
         match copy::link(&source.join(name), &target.join(name)) {
             Err(error) if error.kind() == IoKind::NotFound => return Ok(false),
             other => other.at(&target.join(name))?,

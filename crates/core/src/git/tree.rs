@@ -156,8 +156,13 @@ pub(crate) fn changed_paths(repository: &Repository, from: Oid, to: Oid) -> Resu
 }
 
 /// A diff that costs what the change does, whatever the size of the trees.
-pub(crate) fn diff<'a>(repository: &'a Repository, from: &Tree, to: &Tree) -> Result<Diff<'a>> {
-    let (changed, mut options) = (changed_paths(repository, from.id(), to.id())?, DiffOptions::new());
+pub(crate) fn diff<'a>(
+    repository: &'a Repository,
+    from: &Tree,
+    to: &Tree,
+    options: &mut DiffOptions,
+) -> Result<Diff<'a>> {
+    let changed = changed_paths(repository, from.id(), to.id())?;
     if changed.is_empty() {
         return Ok(repository.diff_tree_to_tree(None, None, None)?);
     }

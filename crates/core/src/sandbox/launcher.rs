@@ -69,11 +69,11 @@ pub(crate) fn refresh(setup: &Setup, directory: &Path, link: &Path) -> Result<()
         Sandbox::Enforced(backend) if setup.serves(directory) => {
             let policy = Policy::new(setup, directory, None);
             plan::prepare_folders(&policy, &Environment::new());
-            Plan { program, ..plan::from_policy(&policy, backend) }
+            plan::from_policy(&policy, backend).encode_for(&program)
         }
-        _ => Plan::unconfined(program),
+        _ => Plan::unconfined(program).encode(),
     };
-    files::write_if_changed(&link.with_file_name(DEFAULT_PLAN), plan.encode())?;
+    files::write_if_changed(&link.with_file_name(DEFAULT_PLAN), plan)?;
     files::touch(&link.with_file_name(DEFAULT_PLAN));
     match os::symlink(&install::launcher(), link) {
         Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => Ok(()),
@@ -85,10 +85,10 @@ pub(super) fn tickets(setup: &Setup) -> Result<PathBuf> {
     setup.secure_state().map(|()| setup.state(TICKETS))
 }
 
-pub(super) fn write_ticket(folder: &Path, plan: &Plan) -> Result<PathBuf> {
+pub(super) fn write_ticket(folder: &Path, plan: &[u8]) -> Result<PathBuf> {
     static ISSUED: AtomicU64 = AtomicU64::new(0);
     let ticket = folder.join(format!("{}-{}", std::process::id(), ISSUED.fetch_add(1, Ordering::Relaxed)));
-    files::in_parent(&ticket, || std::fs::File::create(&ticket)?.write_all(&plan.encode())).at(&ticket)?;
+    files::in_parent(&ticket, || std::fs::File::create(&ticket)?.write_all(plan)).at(&ticket)?;
     Ok(ticket)
 }
 

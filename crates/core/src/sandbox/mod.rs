@@ -8,6 +8,7 @@ mod variables;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use relay_shell::{Backend, Plan, TICKET_VARIABLE};
 
@@ -23,7 +24,7 @@ use crate::{Result, install};
 
 /// A policy, ready to be applied to one program after another.
 pub(crate) struct Confinement {
-    plan: Plan,
+    plan: Arc<Plan>,
     launcher: PathBuf,
     tickets: PathBuf,
     /// What tools need to be told in order to work under this back end.
@@ -52,7 +53,7 @@ impl Confinement {
     }
 
     pub fn ticket_for(&self, program: &Path) -> Result<PathBuf> {
-        launcher::write_ticket(&self.tickets, &Plan { program: program.into(), ..self.plan.clone() })
+        launcher::write_ticket(&self.tickets, &self.plan.encode_for(program))
     }
 }
 
@@ -77,7 +78,7 @@ pub fn shell_environment(caller: &Caller, issuer: Issuer, command: &str) -> Resu
     let unconfined = |setup: &Setup| {
         shell
             .as_ref()
-            .map(|shell| launcher::write_ticket(&launcher::tickets(setup)?, &Plan::unconfined(shell.clone())))
+            .map(|shell| launcher::write_ticket(&launcher::tickets(setup)?, &Plan::unconfined(shell.clone()).encode()))
             .transpose()
     };
     let session = match Session::of(caller) {

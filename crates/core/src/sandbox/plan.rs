@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use relay_shell::{Access, Backend, Plan, Rule};
@@ -27,17 +28,30 @@ pub(crate) fn access(zone: Zone) -> Access {
     }
 }
 
-/// The plan's `program` is left for the caller to fill in.
-pub(super) fn from_policy(policy: &Policy, backend: Backend) -> Plan {
-    let mut rules = lasting_rules(policy);
-    rules.extend(policy.hidden_at_the_top().into_iter().map(|path| (path, Access::Hidden)));
-    if let Some(worktree) = policy.worktree {
-        // git has to reach its objects even where `deny_paths` covers the folder above them.
-        rules.entry(paths::resolve(&worktree.store())).or_insert(Access::Read);
-        if worktree.kind() == GitDir::Shared {
-            rules.extend(shared_git_dir(worktree, backend));
-        }
+/// The plan's `program` is left empty. It is not worked out anew for every command: there may be a thousand rules.
+pub(super) fn from_policy(policy: &Policy, backend: Backend) -> Arc<Plan> {
+    type Key = (std::time::Instant, u64, Backend, Option<PathBuf>, Vec<(PathBuf, Access)>);
+    static KNOWN: Mutex<Vec<(Key, Arc<Plan>)>> = Mutex::new(Vec::new());
+    let mut from_disk: Vec<_> = policy.hidden_at_the_top().into_iter().map(|path| (path, Access::Hidden)).collect();
+    if let Some(worktree) = policy.worktree.filter(|worktree| worktree.kind() == GitDir::Shared) {
+        from_disk.extend(shared_git_dir(worktree, backend));
     }
+    let store = policy.worktree.map(|worktree| paths::resolve(&worktree.store()));
+    let (mut known, key) = (KNOWN.lock(), (policy.setup.loaded, policy.key(), backend, store, from_disk));
+    if let Some((_, plan)) = known.iter().find(|(known, _)| *known == key) {
+        return plan.clone();
+    }
+    let plan = Arc::new(work_out(policy, backend, key.3.clone(), &key.4));
+    known.truncate(REMEMBERED_POLICIES);
+    known.insert(0, (key, plan.clone()));
+    plan
+}
+
+fn work_out(policy: &Policy, backend: Backend, store: Option<PathBuf>, from_disk: &[(PathBuf, Access)]) -> Plan {
+    // git has to reach its objects even where `deny_paths` covers the folder above them.
+    let mut rules = BTreeMap::from_iter(store.map(|store| (store, Access::Read)));
+    rules.extend(policy.boundaries().map(|path| (path.clone(), access(policy.zone(&path)))));
+    rules.extend(from_disk.iter().cloned());
     if backend == Backend::Landlock {
         // A rule on gpg's settings would keep it from making its locks and sockets beside them.
         let gnupg = paths::resolve(&policy.setup.home.join(".gnupg"));
@@ -46,20 +60,6 @@ pub(super) fn from_policy(policy: &Policy, backend: Backend) -> Plan {
     let elsewhere = if policy.is_bound() { Access::Read } else { Access::Write };
     let rules = rules.into_iter().map(|(path, access)| Rule { path, access }).collect();
     Plan { backend: Some(backend), program: PathBuf::new(), elsewhere, rules }
-}
-
-/// Worked out once for each load of the config, not for every command: there may be a thousand.
-fn lasting_rules(policy: &Policy) -> BTreeMap<PathBuf, Access> {
-    type Known = (std::time::Instant, u64, BTreeMap<PathBuf, Access>);
-    static KNOWN: Mutex<Vec<Known>> = Mutex::new(Vec::new());
-    let (mut known, loaded, key) = (KNOWN.lock(), policy.setup.loaded, policy.key());
-    if let Some((.., rules)) = known.iter().find(|known| (known.0, known.1) == (loaded, key)) {
-        return rules.clone();
-    }
-    let rules: BTreeMap<_, _> = policy.boundaries().map(|path| (path.clone(), access(policy.zone(&path)))).collect();
-    known.truncate(REMEMBERED_POLICIES);
-    known.insert(0, (loaded, key, rules.clone()));
-    rules
 }
 
 /// git makes `packed-refs.lock` and `config.lock` directly in the main copy's `.git`, so that folder has to be writable.

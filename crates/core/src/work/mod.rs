@@ -34,6 +34,8 @@ pub enum Action {
     Status,
     /// With no paths, only a summary.
     Diff {
+        /// Also gives `Report::patch`.
+        is_to_apply: bool,
         paths: Vec<String>,
     },
     Checkpoints,
@@ -59,7 +61,7 @@ impl Action {
     ) -> Result<Self> {
         Ok(match name {
             "status" => Self::Status,
-            "diff" => Self::Diff { paths },
+            "diff" => Self::Diff { paths, is_to_apply: false },
             "update" if leave_conflicts == Some(true) => Self::Update(OnConflict::LeaveMarkers),
             "update" => Self::Update(OnConflict::ChangeNothing),
             "checkpoints" => Self::Checkpoints,
@@ -91,11 +93,14 @@ pub struct Report {
     pub files: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub status: Option<Status>,
+    /// The exact bytes for `git apply`, with binary files. `text` then holds only what was left out.
+    #[serde(skip)]
+    pub patch: Option<Vec<u8>>,
 }
 
 impl Report {
     fn done(text: String, files: Vec<String>) -> Self {
-        Self { text, is_done: true, files, status: None }
+        Self { text, is_done: true, files, status: None, patch: None }
     }
 
     fn not_done(text: String, files: Vec<String>) -> Self {
@@ -122,9 +127,10 @@ pub fn act_on_worktree(actor: Actor, name: Option<&str>, action: &Action, progre
         Action::Status => status::status(&Standing::of(&setup, &worktree)?, &|other| {
             session.is_none() || session::may_see(&setup, other)
         }),
-        Action::Diff { paths } => status::diff(
+        Action::Diff { paths, is_to_apply } => status::diff(
             &Standing::of(&setup, &worktree)?,
             paths,
+            *is_to_apply,
             if session.is_some() { status::LONGEST_PATCH } else { usize::MAX },
         ),
         Action::Checkpoints => history::checkpoints(&worktree),

@@ -1,6 +1,6 @@
 //! Where a worktree stands: against its base, and with its uncommitted files taken in.
 
-use git2::{Diff, DiffFindOptions, Oid, Repository, Tree};
+use git2::{Diff, DiffFindOptions, DiffOptions, Oid, Repository, Tree};
 
 use super::files_tree;
 use super::spare_index::SpareIndex;
@@ -71,7 +71,11 @@ impl<'a> Standing<'a> {
     }
 
     pub fn diff(&self, from: &Tree, to: &Tree) -> Result<Diff<'_>> {
-        let mut diff = tree::diff(&self.own, from, to)?;
+        self.diff_with(from, to, &mut DiffOptions::new())
+    }
+
+    pub fn diff_with(&self, from: &Tree, to: &Tree, options: &mut DiffOptions) -> Result<Diff<'_>> {
+        let mut diff = tree::diff(&self.own, from, to, options)?;
         // A partial clone may lack the blobs to compare.
         _ = diff.find_similar(Some(DiffFindOptions::new().renames(true)));
         Ok(diff)

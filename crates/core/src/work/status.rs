@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::path::Path;
 
 use bstr::{BString, ByteSlice};
-use git2::{Delta, Diff, Patch, Tree};
+use git2::{Delta, Diff, DiffOptions, Patch, Tree};
 use serde::Serialize;
 
 use super::standing::Standing;
@@ -90,6 +90,7 @@ pub(super) fn status(standing: &Standing, is_visible: &dyn Fn(&Worktree) -> bool
         is_done: true,
         files: status.files.iter().map(|file| file.path.clone()).collect(),
         status: Some(status),
+        patch: None,
     })
 }
 
@@ -204,11 +205,15 @@ fn changed_files(standing: &Standing, diff: &Diff, work: &Tree) -> Result<Vec<Fi
 }
 
 /// A summary, and with `wanted` the patch of the files at or below those paths.
-pub(super) fn diff(standing: &Standing, wanted: &[String], longest: usize) -> Result<Report> {
+pub(super) fn diff(standing: &Standing, wanted: &[String], is_to_apply: bool, longest: usize) -> Result<Report> {
     let (worktree, work) = (standing.worktree, work(standing)?);
-    let diff = standing.diff(&standing.tree_of(standing.fork)?, &work)?;
+    let diff =
+        standing.diff_with(&standing.tree_of(standing.fork)?, &work, DiffOptions::new().show_binary(is_to_apply))?;
     let files = changed_files(standing, &diff, &work)?;
     let names = files.iter().map(|file| file.path.clone()).collect();
+    if is_to_apply && files.is_empty() {
+        return Ok(Report { patch: Some(Vec::new()), ..Report::done(summary(worktree, &files, 0), names) });
+    }
     if wanted.is_empty() || files.is_empty() {
         let hint = if files.is_empty() { "" } else { "\nGive paths, or \".\", to see the lines." };
         return Ok(Report::done(summary(worktree, &files, FILES_IN_SUMMARY) + hint, names));
@@ -219,25 +224,27 @@ pub(super) fn diff(standing: &Standing, wanted: &[String], longest: usize) -> Re
         let mut names = [Some(&file.path), file.renamed_from.as_ref()].into_iter().flatten();
         names.any(|name| folders.iter().any(|folder| worktree.workdir.join(name).starts_with(folder)))
     };
-    let (mut text, mut left_out, patch) = (String::new(), Vec::new(), patches(standing, &diff));
+    let (mut bytes, mut left_out, patch) = (Vec::new(), Vec::new(), patches(standing, &diff));
     for (index, file) in files.iter().enumerate().filter(|(_, file)| is_wanted(file)) {
-        let lines =
-            patch(index).and_then(|mut patch| Some(String::from_utf8_lossy(&patch.to_buf().ok()?).into_owned()));
-        match lines.filter(|lines| text.len() + lines.len() <= longest) {
-            Some(lines) => text += &lines,
+        match patch(index)
+            .and_then(|mut patch| patch.to_buf().ok())
+            .filter(|lines| bytes.len() + lines.len() <= longest)
+        {
+            Some(lines) => bytes.extend_from_slice(&lines),
             None => left_out.push(&file.path),
         }
     }
-    if text.is_empty() && left_out.is_empty() {
+    if bytes.is_empty() && left_out.is_empty() {
         return Err(Error::input(format!(
             "nothing has changed there. The changed files are: {}",
             text::some_of(&names, 20)
         )));
     }
+    let mut text = if is_to_apply { String::new() } else { bytes.to_str_lossy().into_owned() };
     if !left_out.is_empty() {
         _ = write!(text, "Left out, as too long for one reply or hidden: {}.", text::some_of(&left_out, 20));
     }
-    Ok(Report::done(text, names))
+    Ok(Report { patch: is_to_apply.then_some(bytes), ..Report::done(text, names) })
 }
 
 fn overlaps(standing: &Standing, files: &[FileChange], is_visible: &dyn Fn(&Worktree) -> bool) -> Vec<Overlap> {

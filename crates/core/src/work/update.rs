@@ -156,7 +156,12 @@ impl Merges {
         let staged = merging::with_markers(own, staged, label)?;
         let files_after = merging::with_markers(own, files, label)?;
 
-        let diff = tree::diff(own, &own.find_tree(files_before)?, &own.find_tree(files_after)?)?;
+        let diff = tree::diff(
+            own,
+            &own.find_tree(files_before)?,
+            &own.find_tree(files_after)?,
+            &mut git2::DiffOptions::new(),
+        )?;
         let path_of =
             |delta: &git2::DiffDelta| paths::from_bytes(delta.new_file().path_bytes().unwrap_or_default()).into_owned();
         // git overwrites an ignored file without a word.
