@@ -9,23 +9,27 @@ use super::tree::{self, Entry};
 use crate::system::paths;
 
 const CHUNK: usize = 256 << 10;
-/// A checkout that is on another branch, or not in memory, is soon given up.
-const MOST_MISSES_AHEAD: isize = 32;
+/// A checkout that is on another branch, or not in memory, is soon tried only once in this many files.
+const PATIENCE: usize = 32;
 
 pub(super) struct Lookalike<'a> {
     root: Option<&'a Path>,
     buffer: Vec<u8>,
-    hits_ahead: isize,
+    /// Files since the last hit.
+    misses: usize,
 }
 
 impl<'a> Lookalike<'a> {
     pub fn new(root: Option<&'a Path>) -> Self {
-        Self { root, buffer: Vec::new(), hits_ahead: 0 }
+        Self { root, buffer: Vec::new(), misses: 0 }
     }
 
     /// Returns whether `target`, which is empty, now holds the entry's bytes. If not, it is empty again.
     pub fn copy(&mut self, entry: &Entry, target: &mut File) -> io::Result<bool> {
-        let Some(root) = self.root.filter(|_| self.hits_ahead > -MOST_MISSES_AHEAD) else { return Ok(false) };
+        self.misses += 1;
+        let Some(root) = self.root.filter(|_| self.misses < PATIENCE || self.misses.is_multiple_of(PATIENCE)) else {
+            return Ok(false);
+        };
         self.buffer.resize(CHUNK, 0);
         let mut written = 0;
         let copied = tree::digest(entry.id.object_format(), |hasher| {
@@ -43,7 +47,7 @@ impl<'a> Lookalike<'a> {
             Ok(())
         });
         let is_same = copied.is_ok_and(|id| id == entry.id);
-        self.hits_ahead = (self.hits_ahead + if is_same { 1 } else { -1 }).min(MOST_MISSES_AHEAD * 32);
+        self.misses = if is_same { 0 } else { self.misses };
         if !is_same && written > 0 {
             target.set_len(0).and_then(|()| target.rewind())?;
         }
