@@ -221,3 +221,14 @@ test("a failed push is reported in the next turn, once", async (t) => {
   t.regex((await session.say()).notes, /Could not push opencode\/.*not today/s);
   t.is((await session.say()).notes, "");
 });
+
+test("a project with very many refs gets them all, and its branch is published", async (t) => {
+  const home = await homeFor(t, "private");
+  await home.sh("seq 10000 | sed \"s|.*|$(git rev-parse HEAD) refs/tags/v&|\" >> .git/packed-refs; git branch loose");
+  const session = await home.bound();
+  await session.run("echo new > new.txt; git add -A; git commit -qm new");
+  await session.idle();
+  const refs = (folder) => home.sh("git for-each-ref | git hash-object --stdin", folder);
+  t.is(await refs(session.workdir), await refs(home.main));
+  t.is(await home.sh(`git show ${session.branch}:new.txt; git tag | wc -l`), "new\n10000");
+});

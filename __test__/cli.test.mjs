@@ -1,6 +1,6 @@
 import fs from "node:fs";
 import test from "ava";
-import { cli, command, command } from "./support/cli.mjs";
+import { cli, command } from "./support/cli.mjs";
 import { makeHome, put, read } from "./support/home.mjs";
 
 test("a person lists, reads, undoes, merges, discards and cleans up", async (t) => {

@@ -208,3 +208,14 @@ test("merge takes neither one of the user's branches nor work with a dirty submo
   t.regex(await act(session, "status"), /M lib \(uncommitted\)/);
   t.regex(await act(session, "merge"), /not committed: lib/);
 });
+
+test("status agrees with git on every kind of index, and honours attributes", async (t) => {
+  const home = await makeHome(t, { files: { ".gitattributes": "*.lock -diff\n", "a.lock": "1\n", "d/a": "a\n", "d/e/b": "b\n", "d/z": "z\n" } });
+  const session = await home.bound();
+  await session.run("echo 2 >> a.lock; echo new > d/m; rm d/z; echo more >> d/e/b");
+  for (const step of ["true", "git add d/e", "git update-index --index-version 4", "git add -N d/m", "git add d/m; git update-index --split-index"]) {
+    await session.run(step);
+    const lines = (await session.must("worktree", { action: "status" })).replaceAll(" (uncommitted)", "").split("\n").slice(2);
+    t.deepEqual(lines, ["M a.lock", "M d/e/b +1 -0", "A d/m +1 -0", "D d/z +0 -1"], step);
+  }
+});

@@ -1,10 +1,11 @@
 // npm run bench -- [--only PART,…] [--tree REPOSITORY]…
-// The parts are trees, hooks, shapes, scale, output and messages. docs/performance.md has the method.
+// The parts are trees, hooks, shapes, limits, scale, output and messages. docs/performance.md has the method.
 
 import os from "node:os";
 import { parseArgs } from "node:util";
 import { packageRoot } from "../__test__/support/programs.mjs";
 import * as hooks from "./hooks.mjs";
+import limits from "./limits.mjs";
 import { table } from "./measure.mjs";
 import scale from "./scale.mjs";
 import { cloneOf, fromDependencies, oddShapes } from "./trees.mjs";
@@ -45,6 +46,7 @@ try {
       await work(bench, tree, await switches(bench, tree, false), false);
     }
   }
+  if (isWanted("limits")) limits();
   if (isWanted("scale")) await scale(bench);
   for (const [part, title] of [["output", "Shell output"], ["messages", "Messages"]].filter(([part]) => isWanted(part))) {
     console.log(`\n## ${title}\n`);

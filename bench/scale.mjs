@@ -1,6 +1,6 @@
 // Every other tool, function and command, at the usual size and at ten times that.
 
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawnSync } from "node:child_process";
 import fs from "node:fs";
 import { createRequire } from "node:module";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -47,6 +47,10 @@ async function measureAll(bench, size) {
     "Hooks of a round with a long command": rounds(bench.hooks, sessionId, [long]),
     "`guard`, a read": { run: () => api.guard({ sessionId, tool: "read", args: { filePath: "src/0.txt" } }) },
     "`inject`, unbound": { run: () => api.inject({ sessionId: unbound }) },
+    "`rewrite`": { run: () => api.rewrite({ sessionId, command: "git status" }) },
+    "`compress`, 1,000 lines": { run: () => api.compress({ sessionId, command: "npm test", output: `${"ok 1 - a case\n".repeat(1000)}${newId()}` }) },
+    "`agent_comm` list": { run: tool("agent_comm", { action: "list" }) },
+    "`/relay`": { run: () => api.dialog({ sessionId, name: "relay" }) },
     "`list_project`": { run: tool("list_project") },
     "`switchProject`, new worktree": { run: () => api.switchProject({ sessionId: newId(), projectId: "p1" }) },
     "`registerProject`": {
@@ -60,13 +64,19 @@ async function measureAll(bench, size) {
     "`worktree` undo": { run: tool("worktree", { action: "undo" }), after: tool("worktree", { action: "redo" }) },
     "`worktree` merge": { before: commit, run: tool("worktree", { action: "merge" }) },
     "`worktree` update": { before: () => bench.git(`${bench.home.workspace}/p0`, "commit", "-qm", "on", "--allow-empty"), run: tool("worktree", { action: "update" }) },
+    "`worktree` discard": { before: () => api.switchProject({ sessionId: (fresh = newId()), projectId: "p2" }), run: () => api.worktree({ sessionId: fresh, action: "discard" }) },
     "`cleanup_worktrees`, dry run": { run: tool("cleanup_worktrees", { dry_run: true }) },
     "`opencode-relay list`": { run: cli("list") },
+    "`opencode-relay status`": { run: cli("status") },
+    "`opencode-relay explain`": { run: cli("explain", "src/0.txt") },
+    "`opencode-relay agents`": { run: cli("agents") },
+    "`opencode-relay init --dry-run`": { run: cli("init", "--dry-run") },
+    "`opencode-relay doctor`, without opencode": { run: () => spawnSync(command, ["doctor"], { env: { ...process.env, PATH: "/usr/bin:/bin" } }) },
     "`opencode-relay diff`": { run: cli("diff") },
     "`opencode-relay path`": { run: cli("path", `p0/${sessionId.replace("_", "")}`) },
   };
   const times = new Map();
-  for (const [name, contender] of Object.entries(cases)) times.set(name, (await race(/cleanup|list/.test(name) ? 1 : 5, [contender]))[0]);
+  for (const [name, contender] of Object.entries(cases)) times.set(name, (await race(/cleanup|list|doctor/.test(name) ? 1 : 5, [contender]))[0]);
   await bench.idle(sessionId);
   return times;
 }

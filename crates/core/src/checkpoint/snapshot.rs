@@ -110,8 +110,8 @@ pub(crate) struct Snapshot {
 }
 
 pub(crate) fn split(path: &[u8]) -> (&BStr, &[u8]) {
-    let (folder, name) = path.rsplit_once_str("/").unwrap_or((b"", path));
-    (folder.as_bstr(), name)
+    let slash = path.rfind_byte(b'/');
+    (path[..slash.unwrap_or(0)].as_bstr(), &path[slash.map_or(0, |slash| slash + 1)..])
 }
 
 pub(crate) fn join(folder: &[u8], name: &[u8]) -> BString {

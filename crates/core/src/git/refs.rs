@@ -15,6 +15,9 @@ pub(crate) type Refs = BTreeMap<String, Oid>;
 /// git holds a ref's lock for milliseconds.
 const ABANDONED_AFTER: Duration = Duration::from_secs(1);
 
+/// libgit2 reads all packed refs to write one ref. Past this, starting git is quicker.
+const MANY_PACKED_BYTES: u64 = 400_000;
+
 pub(crate) fn branch(name: &str) -> String {
     format!("refs/heads/{name}")
 }
@@ -89,9 +92,10 @@ pub(crate) fn swap(repository: &Repository, name: &str, old: Option<Oid>, new: O
     let reason = "opencode-relay";
     let common = repository.commondir();
     clear_abandoned_lock(&common.join(format!("{name}.lock")));
+    let has_many = common.join("packed-refs").metadata().is_ok_and(|file| file.len() > MANY_PACKED_BYTES);
     match (old, new) {
         // Deleting and reftables take a lock on all refs. git releases it even when the host is killed.
-        _ if new.is_none() || uses_reftable(repository) => {
+        _ if new.is_none() || uses_reftable(repository) || has_many => {
             let text = |id: Option<Oid>| id.map(|id| id.to_string()).unwrap_or_default();
             let change = if new.is_some() { [name.into(), text(new)] } else { ["-d".into(), name.into()] };
             let git = Git::on_git_dir(common, None);

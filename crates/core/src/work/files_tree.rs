@@ -12,12 +12,12 @@ use crate::checkpoint::snapshot::{self, Snapshot, Version};
 use crate::checkpoint::{self, contents::LARGEST_FILE};
 use crate::error::At;
 use crate::git::index_file::{self, Item, Parsed};
-use crate::git::{self, conversions, tree};
+use crate::git::{conversions, tree};
 use crate::setup::Setup;
 use crate::system::{files, paths};
 use crate::worktree::Worktree;
 
-/// Written to `own`. `None` where a filter, line endings or the kind of index make git's word necessary.
+/// Written to `own`, whose working folder is the worktree. `None` where a filter, line endings or the kind of index make git's word necessary.
 pub(super) fn without_git(setup: &Setup, worktree: &Worktree, own: &Repository) -> Result<Option<Oid>> {
     let (index_path, format) = (worktree.git_dir().join("index"), own.object_format());
     let has_modes = own.config()?.get_bool("core.filemode").unwrap_or(true);
@@ -25,15 +25,12 @@ pub(super) fn without_git(setup: &Setup, worktree: &Worktree, own: &Repository) 
     let is_simple = |index: &Parsed| has_modes && index.items.iter().all(Item::is_ordinary);
     let Some(index) = index_file::parse(&bytes, format).filter(is_simple) else { return Ok(None) };
 
-    let mut attributes = git::open_git_dir(&worktree.git_dir())?;
-    attributes.set_workdir(&worktree.workdir, false)?;
-    // libgit2 would read the whole index, for attribute files that are missing from the disk.
-    attributes.set_index(&mut Index::new_ext(format)?)?;
     let (mut removals, mut additions) = (TreeUpdateBuilder::new(), TreeUpdateBuilder::new());
     for (path, version) in differences(&index, &checkpoint::look(setup, worktree)?, format) {
         let name = paths::from_bytes(&path);
         let file = worktree.workdir.join(&name);
         let Some(version) = version else {
+            // git would take its rules from the index.
             if name.ends_with(".gitattributes") {
                 return Ok(None);
             }
@@ -46,8 +43,7 @@ pub(super) fn without_git(setup: &Setup, worktree: &Worktree, own: &Repository) 
             }
             continue;
         };
-        let Some(bytes) = content(&file, version)?.filter(|bytes| conversions::is_verbatim(&attributes, &name, bytes))
-        else {
+        let Some(bytes) = content(&file, version)?.filter(|bytes| conversions::is_verbatim(own, &name, bytes)) else {
             return Ok(None);
         };
         let mode = match version.git_mode() {
@@ -68,9 +64,14 @@ fn differences(index: &Parsed, snapshot: &Snapshot, format: ObjectFormat) -> Vec
     for items in index.items.chunk_by(|a, b| snapshot::split(&a.path).0 == snapshot::split(&b.path).0) {
         let parent = snapshot::split(&items[0].path).0;
         let (folder, count) = (snapshot.folders.get(parent), tracked.entry(parent).or_default());
+        // Both are in order, so this is a merge.
+        let files = folder.map_or(&[][..], |folder| &folder.files);
+        let first = snapshot::split(&items[0].path).1;
+        let mut files = files[files.partition_point(|file| file.name.as_slice() < first)..].iter().peekable();
         for item in items {
             let name = snapshot::split(&item.path).1;
-            let found = folder.and_then(|folder| Some(folder.files[folder.position(name)?].version));
+            while files.next_if(|file| file.name.as_slice() < name).is_some() {}
+            let found = files.next_if(|file| file.name == name).map(|file| file.version);
             *count += usize::from(found.is_some());
             if found.is_none_or(|version| version.blob(format) != Some(item.id) || version.git_mode() != item.mode()) {
                 differing.push(((*item.path).into(), found));

@@ -1,6 +1,6 @@
 //! Where a worktree stands: against its base, and with its uncommitted files taken in.
 
-use git2::{Diff, DiffFindOptions, DiffOptions, Oid, Repository, Tree};
+use git2::{Diff, DiffFindOptions, DiffOptions, Index, Oid, Repository, Tree};
 
 use super::files_tree;
 use super::spare_index::SpareIndex;
@@ -27,7 +27,12 @@ pub(crate) struct Standing<'a> {
 impl<'a> Standing<'a> {
     pub fn of(setup: &'a Setup, worktree: &'a Worktree) -> Result<Self> {
         let main = worktree.main_repository()?;
-        let own = history::open_beside(&worktree.git_dir(), &main)?;
+        let mut own = history::open_beside(&worktree.git_dir(), &main)?;
+        if worktree.workdir.is_dir() {
+            // Attributes come from the files. libgit2 would read the whole index for each diff.
+            own.set_workdir(&worktree.workdir, false)?;
+            own.set_index(&mut Index::new_ext(own.object_format())?)?;
+        }
         let head = own.refname_to_id("HEAD").ok();
         let started_at = worktree.record.base_commit.as_deref().and_then(git::id);
         let in_main = base::newest(&main, &worktree.record.base).or(started_at);

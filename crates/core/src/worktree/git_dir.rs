@@ -76,7 +76,7 @@ impl Locked<'_> {
         if let (GitDir::Private, Some(start)) = (self.kind(), start) {
             let repository = self.repository()?;
             if repository.find_reference(&reference).is_err() {
-                repository.reference(&reference, start, false, "branch: Created from HEAD")?;
+                refs::swap(&repository, &reference, None, Some(start))?;
             }
         }
         Ok(())

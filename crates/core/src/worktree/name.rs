@@ -15,6 +15,8 @@ const LONGEST: usize = 200;
 pub(crate) fn tidy(given: &str, branch_prefix: &str) -> Result<String> {
     let given = given.trim();
     let bare = given.strip_prefix(branch_prefix).filter(|_| branch_prefix.ends_with('/')).unwrap_or(given);
+    // No tidying shortens a sensible name by this much.
+    let bare = if bare.len() > LONGEST * 16 { "" } else { bare };
     let is_gap = |c: char| c == '/' || c.is_whitespace() && !c.is_control();
     let name =
         bare.split(is_gap).filter(|part| !part.is_empty()).collect::<Vec<_>>().join("-").nfc().collect::<String>();

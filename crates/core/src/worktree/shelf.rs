@@ -181,19 +181,31 @@ impl Locked<'_> {
         })
     }
 
-    pub fn put_back_guarded_files(&self) -> Result<()> {
+    /// What they replace is kept, since it may be an edit that the user made meanwhile.
+    pub fn put_back_guarded_files(&mut self) -> Result<()> {
         if self.shelf().exists() || !self.workdir.exists() {
             return Ok(());
         }
         let (guarded, root) = (self.guarded_folder(), paths::resolve(&self.workdir));
+        let aside = self.own_folder.join("replaced").join(files::unix_time().to_string());
         files::walk(&guarded, |entry| {
-            let target = root.join(paths::below(&entry.path(), &guarded));
+            let name = paths::below(&entry.path(), &guarded).to_owned();
+            let target = root.join(&name);
             let is_plain_place = || paths::resolve_parent(&target) == target && !target.is_dir();
             if !files::is_folder(entry) && is_plain_place() && fs::read(entry.path()).ok() != fs::read(&target).ok() {
+                if files::exists(&target) {
+                    files::rename(&target, &aside.join(name))?;
+                }
                 files::rename(&entry.path(), &target)?;
             }
             Ok(true)
         })?;
+        self.notes.extend(aside.exists().then(|| {
+            format!(
+                "Saved files that changed during on_create were put back. The other versions are in {}.",
+                aside.display()
+            )
+        }));
         files::remove(&guarded)
     }
 }
