@@ -45,8 +45,9 @@ test("an agent cannot merge through the command, even with no sandbox", async (t
 
 test("a piped diff applies, and gives the same bytes whatever they are", async (t) => {
   const home = await makeHome(t, { files: { "logo.png": Buffer.from([0, 1, 2]) } });
+  await home.sh("git config diff.noprefix true");
   const session = await home.bound();
-  const files = { "logo.png": Buffer.from([0, 255, 3]), "new.bin": Buffer.from([0, 200]), "latin1.txt": Buffer.from("caf\xe9\r\n", "latin1") };
+  const files = { "logo.png": Buffer.from([0, 255, 3]), "d/new.bin": Buffer.from([0, 200]), "latin1.txt": Buffer.from("caf\xe9\r\n", "latin1") };
   t.like(await cli(home, ["diff"], { cwd: session.workdir }), { stdout: "", stderr: "No changes since the base.\n" });
   put(session.workdir, files);
   await home.sh(`(cd ${session.workdir} && ${command} diff) | git apply`);

@@ -78,7 +78,7 @@ test("on_create runs again after a return, and cannot overwrite what was saved, 
   const look = "cat .env lock.txt; ls -d node_modules";
   await turn(session, "echo mine > .env; echo 2 > lock.txt");
   await cleanUp(session);
-  const [, aside] = /The other versions are in (\S+)\.(\s|$)/.exec((await session.say()).notes);
+  const [, aside] = /the other versions in (\S+)\.(\s|$)/.exec((await session.say()).notes);
   t.is(read(`${aside}/.env`), "fresh\n");
   t.is(await turn(session, look), "mine\n2\nnode_modules");
 

@@ -139,6 +139,12 @@ inBothModes(test, "hooks run for the agent's commits, and post-checkout as git r
   t.regex((await session.bash(commit("b"))).output, /added later/);
 });
 
+test("a post-checkout hook that the config names runs if this git would run it", async (t) => {
+  const home = await homeFor(t, "private");
+  await home.sh(`git config hook.x.event post-checkout; git config hook.x.command 'echo >> ran'; git worktree add -q --detach '${home.tmp}/gits'`);
+  t.is(read(`${(await home.bound()).workdir}/ran`), read(`${home.tmp}/gits/ran`));
+});
+
 inBothModes(test, "husky's ignored folder comes along, and is no work", async (t, mode) => {
   const home = await homeFor(t, mode, { files: { ".husky/pre-commit": "echo husky says no; exit 1\n" } });
   put(home.main, { ".husky/_/.gitignore": "*", ".husky/_/pre-commit": '#!/bin/sh\nsh "$(dirname "$0")/../pre-commit"\n' });

@@ -164,7 +164,8 @@ test("merge is the agent's only where the project allows it", async (t) => {
 
 test("merge runs none of the agent's hooks, and leaves the user's other branch checked out", async (t) => {
   const home = await makeHome(t, { files, config: { worktree: { allow_merge: true } } });
-  await home.sh("git config core.hooksPath hooks");
+  // From git 2.54, the config can name hooks too.
+  await home.sh("git config core.hooksPath hooks; git config hook.a=b.event post-merge; git config hook.a=b.command hooks/post-merge");
   const session = await home.bound();
   put(session.workdir, { "hooks/post-merge": `#!/bin/sh\ntouch ${home.dir}/escaped\n` });
   await session.run("git add -A; git commit -qm hook");

@@ -38,7 +38,8 @@ pub(crate) fn skill_folders() -> Vec<PathBuf> {
 pub(crate) fn offers_skill(setup: &Setup, directory: &Path, name: &str) -> bool {
     let (known, added) = (SKILLS.lock(), permissions::as_list(setup.config.permissions.in_force()));
     let users = known.get(directory).map_or(&Value::Null, |(_, rules)| rules);
-    let effect = |name| permissions::effect([users, &added], "skill", name);
+    // A rule for all tools holds for the stand-in too, unless an agent's own overrides it.
+    let effect = |name| permissions::effect([users, &added], |tool| tool == "skill", name);
     effect(name) == "allow" || effect(name) == "ask" && effect(skills::STAND_IN) == "ask"
 }
 

@@ -38,17 +38,22 @@ impl From<Args> for Permissions {
 impl Permissions {
     /// Whether every agent may run the command unasked.
     pub(crate) fn allow(&self, command: &str) -> bool {
-        let under = |agent| effect([&self.general, agent, &self.session, &self.added], "bash", command) == "allow";
+        let under = |agent| {
+            effect([&self.general, agent, &self.session, &self.added], |tools| matches(tools, "bash"), command)
+                == "allow"
+        };
         !self.are_unknown && if self.agents.is_empty() { under(&Value::Null) } else { self.agents.iter().all(under) }
     }
 }
 
 /// The last rule that matches wins, and with none everything is allowed.
-pub(crate) fn effect<'a, const N: usize>(layers: [&'a Value; N], tool: &str, resource: &str) -> &'a str {
+pub(crate) fn effect<'a, const N: usize>(
+    layers: [&'a Value; N],
+    is_about_it: impl Fn(&str) -> bool,
+    resource: &str,
+) -> &'a str {
     let mut rules = layers.into_iter().flat_map(rules_of);
-    rules
-        .rfind(|[tools, pattern, _]| matches(tools, tool) && matches(pattern, resource))
-        .map_or("allow", |rule| rule[2])
+    rules.rfind(|[tools, pattern, _]| is_about_it(tools) && matches(pattern, resource)).map_or("allow", |rule| rule[2])
 }
 
 /// The rules of `[permissions]`, as opencode 2 writes its own.

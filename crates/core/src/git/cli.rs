@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::settings::Settings;
 use crate::sandbox::Confinement;
 use crate::system::program::Program;
 
@@ -31,8 +32,6 @@ impl<'a> Git<'a> {
         "GIT_NAMESPACE",
         "GIT_CONFIG",
     ];
-
-    pub const WITHOUT_HOOKS: [&'static str; 2] = ["-c", "core.hooksPath=/dev/null"];
 
     /// In a folder of the user's, such as a main copy.
     pub fn at(folder: &Path) -> Self {
@@ -66,6 +65,15 @@ impl<'a> Git<'a> {
             .env("GIT_EDITOR", "true")
             .env("GIT_OPTIONAL_LOCKS", "0")
             .confined(self.confinement)
+    }
+
+    /// To be given its arguments. From git 2.54 the config can name hooks too, and each has to be turned off by name.
+    pub fn without_hooks(&self) -> crate::Result<Program<'a>> {
+        let settings = Settings::of(self)?;
+        let names = settings.all().filter_map(|setting| setting.key.strip_prefix("hook.")?.strip_suffix(".event"));
+        // Unlike `-c`, this takes a name with `=` in it.
+        let switches = names.map(|name| format!("--config-env=hook.{name}.enabled=OPENCODE_RELAY_HOOK_ENABLED"));
+        Ok(self.run(["-c", "core.hooksPath=/dev/null"]).args(switches).env("OPENCODE_RELAY_HOOK_ENABLED", "false"))
     }
 
     /// For a command that may run filters or hooks.

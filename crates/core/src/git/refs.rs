@@ -18,6 +18,8 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(1);
 /// libgit2 reads all packed refs to write one ref. Past this, starting git is quicker.
 const MANY_PACKED_BYTES: u64 = 400_000;
 
+const REASON: &str = "opencode-relay";
+
 pub(crate) fn branch(name: &str) -> String {
     format!("refs/heads/{name}")
 }
@@ -87,24 +89,33 @@ pub(crate) fn checked_out_in(repository: &Repository, name: &str) -> Option<Path
 }
 
 /// Moves one of the plugin's own refs from `old` to `new`, where `None` is absent, unless someone else has moved it.
+/// It may start git unconfined, so it is not for a git directory that an agent has had.
 pub(crate) fn swap(repository: &Repository, name: &str, old: Option<Oid>, new: Option<Oid>) -> Result<()> {
-    tracing::debug!(name, ?old, ?new, repository = %repository.path().display(), "updating ref");
-    let reason = "opencode-relay";
     let common = repository.commondir();
-    clear_abandoned_lock(&common.join(format!("{name}.lock")));
     let has_many = common.join("packed-refs").metadata().is_ok_and(|file| file.len() > MANY_PACKED_BYTES);
-    match (old, new) {
-        // Deleting and reftables take a lock on all refs. git releases it even when the host is killed.
-        _ if new.is_none() || uses_reftable(repository) || has_many => {
-            let text = |id: Option<Oid>| id.map(|id| id.to_string()).unwrap_or_default();
-            let change = if new.is_some() { [name.into(), text(new)] } else { ["-d".into(), name.into()] };
-            let git = Git::on_git_dir(common, None);
-            git.run(Git::WITHOUT_HOOKS).args(["update-ref", "-m", reason]).args(change).arg(text(old)).checked()?;
-        }
-        (Some(old), Some(new)) => _ = repository.reference_matching(name, new, true, old, reason)?,
-        (_, new) => _ = new.map(|new| repository.reference(name, new, false, reason)).transpose()?,
+    // Deleting and reftables take a lock on all refs. git releases it even when the host is killed.
+    if let Some(new) = new.filter(|_| !uses_reftable(repository) && !has_many) {
+        return swap_without_git(repository, name, old, new);
     }
+    prepare_swap(repository, name, old, new);
+    let text = |id: Option<Oid>| id.map(|id| id.to_string()).unwrap_or_default();
+    let change = if new.is_some() { [name.into(), text(new)] } else { ["-d".into(), name.into()] };
+    let git = Git::on_git_dir(common, None);
+    git.without_hooks()?.args(["update-ref", "-m", REASON]).args(change).arg(text(old)).checked().map(drop)
+}
+
+pub(crate) fn swap_without_git(repository: &Repository, name: &str, old: Option<Oid>, new: Oid) -> Result<()> {
+    prepare_swap(repository, name, old, Some(new));
+    match old {
+        Some(old) => repository.reference_matching(name, new, true, old, REASON)?,
+        None => repository.reference(name, new, false, REASON)?,
+    };
     Ok(())
+}
+
+fn prepare_swap(repository: &Repository, name: &str, old: Option<Oid>, new: Option<Oid>) {
+    tracing::debug!(name, ?old, ?new, repository = %repository.path().display(), "updating ref");
+    clear_abandoned_lock(&repository.commondir().join(format!("{name}.lock")));
 }
 
 pub(crate) fn clear_abandoned_lock(lock: &Path) {

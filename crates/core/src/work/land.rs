@@ -101,7 +101,7 @@ pub(super) fn land(worktree: &mut Locked) -> Result<Report> {
     };
 
     // Not tied to the host's life: a checkout that stopped half-way would leave the main copy dirty.
-    let program = git.run(Git::WITHOUT_HOOKS).patient();
+    let program = git.without_hooks()?.patient();
     let program = match checked_out {
         Some(_) => {
             program.args(["merge", "--quiet", "--ff-only", "--no-overwrite-ignore", "--no-autostash", &new.to_string()])
@@ -113,7 +113,7 @@ pub(super) fn land(worktree: &mut Locked) -> Result<Report> {
     program.checked().map_err(|error: Error| error.during("not merged"))?;
     if checked_out.is_some() && !worktree.record.submodules.is_empty() {
         // Or the main copy would show a moved submodule as a change of the user's.
-        git.run(Git::WITHOUT_HOOKS).patient().args(["submodule", "update", "--recursive", "--no-fetch"]).run()?;
+        git.without_hooks()?.patient().args(["submodule", "update", "--recursive", "--no-fetch"]).run()?;
     }
     tracing::info!(project = worktree.project_id, worktree = worktree.name, branch = name, "merged into the main copy");
     let (commits, _) = main.graph_ahead_behind(work, old)?;

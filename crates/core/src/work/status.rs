@@ -207,8 +207,11 @@ fn changed_files(standing: &Standing, diff: &Diff, work: &Tree) -> Result<Vec<Fi
 /// A summary, and with `wanted` the patch of the files at or below those paths.
 pub(super) fn diff(standing: &Standing, wanted: &[String], is_to_apply: bool, longest: usize) -> Result<Report> {
     let (worktree, work) = (standing.worktree, work(standing)?);
-    let diff =
-        standing.diff_with(&standing.tree_of(standing.fork)?, &work, DiffOptions::new().show_binary(is_to_apply))?;
+    let diff = standing.diff_with(
+        &standing.tree_of(standing.fork)?,
+        &work,
+        DiffOptions::new().show_binary(is_to_apply).old_prefix("a/")?.new_prefix("b/")?,
+    )?;
     let files = changed_files(standing, &diff, &work)?;
     let names = files.iter().map(|file| file.path.clone()).collect();
     if is_to_apply && files.is_empty() {

@@ -69,14 +69,18 @@ impl Locked<'_> {
                 "`{branch}` is checked out elsewhere. Ask the user to leave that branch there"
             )));
         }
-        if self.kind() == GitDir::Private && !self.common_dir().join("HEAD").exists() {
+        let is_new = self.kind() == GitDir::Private && !self.common_dir().join("HEAD").exists();
+        if is_new {
             self.top_mirror().create(self.setup, settings, &self.record.branch, None)?;
         }
         self.make_checkout_dir(main, settings, &reference)?;
         if let (GitDir::Private, Some(start)) = (self.kind(), start) {
             let repository = self.repository()?;
             if repository.find_reference(&reference).is_err() {
-                refs::swap(&repository, &reference, None, Some(start))?;
+                match is_new {
+                    true => refs::swap(&repository, &reference, None, Some(start))?,
+                    false => refs::swap_without_git(&repository, &reference, None, start)?,
+                }
             }
         }
         Ok(())
@@ -97,10 +101,7 @@ impl Locked<'_> {
             files::write(&draft.join("commondir"), "..\n")?;
             files::make_folder(&draft.join("reftable"))?;
             files::write(&draft.join("refs/heads"), "this repository uses the reftable format\n")?;
-            Git::on_git_dir(&draft, None)
-                .run(Git::WITHOUT_HOOKS)
-                .args(["symbolic-ref", "HEAD", reference])
-                .checked()?;
+            Git::on_git_dir(&draft, None).without_hooks()?.args(["symbolic-ref", "HEAD", reference]).checked()?;
         }
         files::write(&draft.join("commondir"), "../..\n")?;
 

@@ -42,16 +42,23 @@ impl Locked<'_> {
         let folder =
             repository.config()?.get_path("core.hooksPath").unwrap_or_else(|_| self.common_dir().join("hooks"));
         let hook = self.workdir.join(folder).join("post-checkout");
+        let mut is_in_config = false;
+        let note =
+            |entry: &git2::ConfigEntry| is_in_config |= entry.has_value() && entry.value_bytes() == b"post-checkout";
+        repository.config()?.entries(Some(r"^hook\..*\.event$"))?.for_each(note)?;
         // git skips a hook that is not executable.
-        if which::which(&hook).is_err() {
+        if !is_in_config && which::which(&hook).is_err() {
             return Ok(());
         }
         (self.progress)("Running the post-checkout hook");
         let confinement = self.hook_confinement()?;
         let limit = Duration::from_secs(self.setup.config.worktree.on_create_timeout.into());
-        // Not `git hook run`, which sets GIT_DIR: `git worktree add` takes care to leave it unset.
-        let program =
-            Program::new("sh").args(["-c", r#"exec "$0" "$@""#]).arg(&hook).args([&"0".repeat(head.len()), &head, "1"]);
+        let program = match is_in_config {
+            true => Program::new("git").args(["hook", "run", "--ignore-missing", "post-checkout", "--"]),
+            // `git hook run` sets GIT_DIR, which `git worktree add` takes care to leave unset.
+            false => Program::new("sh").args(["-c", r#"exec "$0" "$@""#]).arg(&hook),
+        };
+        let program = program.args([&"0".repeat(head.len()), &head, "1"]);
         let output =
             self.inside(program, &Environment::new(), confinement.as_ref()).detached(limit).watched(&|_| {}).run()?;
         if output.succeeded() { Ok(()) } else { Err(Error::git(format!("it {}", output.failure()))) }

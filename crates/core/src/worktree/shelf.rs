@@ -187,14 +187,14 @@ impl Locked<'_> {
             return Ok(());
         }
         let (guarded, root) = (self.guarded_folder(), paths::resolve(&self.workdir));
-        let aside = self.own_folder.join("replaced").join(files::unix_time().to_string());
+        let aside = self.setup.state("replaced").join(self.label()).join(files::unix_time().to_string());
         files::walk(&guarded, |entry| {
             let name = paths::below(&entry.path(), &guarded).to_owned();
             let target = root.join(&name);
             let is_plain_place = || paths::resolve_parent(&target) == target && !target.is_dir();
             if !files::is_folder(entry) && is_plain_place() && fs::read(entry.path()).ok() != fs::read(&target).ok() {
-                if files::exists(&target) {
-                    files::rename(&target, &aside.join(name))?;
+                if target.symlink_metadata().is_ok_and(|found| found.is_file()) {
+                    copy::atomically(&target, &aside.join(name)).at(&target)?;
                 }
                 files::rename(&entry.path(), &target)?;
             }
@@ -202,7 +202,7 @@ impl Locked<'_> {
         })?;
         self.notes.extend(aside.exists().then(|| {
             format!(
-                "Saved files that changed during on_create were put back. The other versions are in {}.",
+                "Saved files that changed during on_create were put back. The user finds the other versions in {}.",
                 aside.display()
             )
         }));

@@ -66,7 +66,7 @@ pub(super) fn bring_in(mirror: &Mirror, source: &Repository, listed: &str) -> Re
         Ok(packed_refs::from_refs(&packed).into())
     })?;
     for (name, old, new) in loose {
-        refs::swap(&private, name, Some(old), Some(new))?;
+        refs::swap_without_git(&private, name, Some(old), new)?;
     }
     mirrored.extend(current.into_iter().chain(stays_behind));
     files::write(&memo_file, packed_refs::from_refs(&mirrored))
