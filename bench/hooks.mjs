@@ -6,7 +6,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { put } from "../__test__/support/home.mjs";
 import { opencode, runOpencode } from "../__test__/support/opencode.mjs";
 import { find, packageRoot } from "../__test__/support/programs.mjs";
-import { duration, median, race, ratioRow, row, verdict } from "./measure.mjs";
+import { duration, median, race, ratioRow, row, samples, verdict } from "./measure.mjs";
 
 /** @typedef {import("./workbench.mjs").Workbench} Workbench */
 
@@ -120,12 +120,14 @@ export function loading({ home }) {
 
 /** A bound session's next message, as a chat bridge sends it. @param {Workbench} bench @param {string} project_id */
 export async function wholeRun({ home }, project_id) {
-  const steps = [{ tool: "bash", args: { command: "git status" } }];
+  const steps = [{ tool: "bash", args: { command: "echo ok" } }];
   const [guarded, plain] = [await runOpencode(home, { steps: [{ tool: "switch_project", args: { project_id } }] }), await runOpencode(home, { steps, config: { plugin: [] } })];
-  const [ours, theirs] = await race(61, [
+  const [ours, theirs] = await samples(61, [
     { run: () => runOpencode(home, { steps, session: guarded.session }) },
     { run: () => runOpencode(home, { steps, session: plain.session, config: { plugin: [] } }) },
   ]);
-  const more = (ours / theirs - 1) * 100;
-  row("A whole `opencode run` with one tool call", duration(ours), "without the plugin", duration(theirs), `${more < 0 ? "" : "+"}${more.toFixed(1)}%`, verdict("within 3%", more <= 3));
+  // Runs differ by more than the plugin adds, so each is compared with its neighbour. Of 61, these ranks give 95% confidence.
+  const more = ours.map((time, round) => (time / theirs[round] - 1) * 100).toSorted((a, b) => a - b);
+  const [low, middle, high] = [22, 30, 38].map((rank) => `${more[rank] < 0 ? "" : "+"}${more[rank].toFixed(1)}%`);
+  row("A whole `opencode run` with one tool call", duration(median(ours)), "without the plugin", duration(median(theirs)), `${middle} (${low} to ${high})`, verdict("within 3%", more[30] <= 3));
 }

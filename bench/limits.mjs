@@ -2,16 +2,17 @@
 
 import { execFileSync } from "node:child_process";
 import { packageRoot } from "../__test__/support/programs.mjs";
-import { duration, row, table } from "./measure.mjs";
+import { duration, peakMemory, row, table } from "./measure.mjs";
 
 const SCRIPT = `
+  const peakMemory = ${peakMemory};
   const [entry, name, call, unit, count] = process.argv.slice(1);
   const [api, text] = [require(entry), unit.repeat(count)];
   const request = JSON.parse(call, (_, value) => (value === "TEXT" ? text : value));
   api.guard({ sessionId: "limits", tool: "read", args: { filePath: "x" } });
-  const [before, started] = [process.resourceUsage().maxRSS, performance.now()];
+  const [before, started] = [peakMemory(), performance.now()];
   try { api[name]({ sessionId: "limits", ...request }); } catch {}
-  console.log(JSON.stringify([performance.now() - started, (process.resourceUsage().maxRSS - before) / 1000]));`;
+  console.log(JSON.stringify([performance.now() - started, peakMemory() - before]));`;
 
 const bash = { tool: "bash", args: { command: "TEXT" } };
 /** @type {[string, string, string, object, string, number][]} */

@@ -1,5 +1,7 @@
 // Times things side by side, and prints the rows.
 
+import fs from "node:fs";
+
 /** @typedef {{run: () => unknown, before?: () => unknown, after?: () => unknown, batch?: number}} Contender */
 
 /** @param {number[]} values */
@@ -7,6 +9,10 @@ export const median = (values) => values.toSorted((a, b) => a - b)[values.length
 
 /** @param {number} ms */
 export const duration = (ms) => (ms < 1 ? `${(ms * 1000).toFixed(0)} µs` : ms < 1000 ? `${ms.toFixed(ms < 10 ? 2 : ms < 100 ? 1 : 0)} ms` : `${(ms / 1000).toFixed(2)} s`);
+
+/** In megabytes. Linux carries `maxRSS` over from a larger parent, and this figure not. */
+export const peakMemory = () =>
+  (process.platform === "linux" ? Number(/VmHWM:\s*(\d+)/.exec(fs.readFileSync("/proc/self/status", "utf8"))?.[1]) : process.resourceUsage().maxRSS) / 1000;
 
 /** @param {() => unknown} work Milliseconds. */
 export async function timed(work) {
@@ -16,11 +22,11 @@ export async function timed(work) {
 }
 
 /**
- * Runs the contenders in turn, each round starting with another, and gives each one's median in milliseconds.
+ * Runs the contenders in turn, each round starting with another, and gives each one's times in milliseconds.
  * @param {number} rounds
  * @param {Contender[]} contenders `batch` says how many operations one `run` does
  */
-export async function race(rounds, contenders) {
+export async function samples(rounds, contenders) {
   /** @type {number[][]} */
   const times = contenders.map(() => []);
   for (let round = 0; round < rounds; round++) {
@@ -32,8 +38,11 @@ export async function race(rounds, contenders) {
       await after?.();
     }
   }
-  return times.map(median);
+  return times;
 }
+
+/** Each contender's median. @param {number} rounds @param {Contender[]} contenders */
+export const race = async (rounds, contenders) => (await samples(rounds, contenders)).map(median);
 
 /** @param {string[]} cells */
 export const row = (...cells) => console.log(`| ${cells.join(" | ")} |`);

@@ -7,6 +7,7 @@ import os from "node:os";
 import path from "node:path";
 import { fileURLToPath } from "node:url";
 import { lines, logLine, name } from "../__test__/support/samples.mjs";
+import { peakMemory } from "./measure.mjs";
 
 const self = fileURLToPath(import.meta.url);
 
@@ -31,9 +32,9 @@ function measure(file) {
   const { compress } = createRequire(import.meta.url)("../index.js");
   const { size } = fs.statSync(file);
   if (size > 1e6) {
-    const before = process.resourceUsage().maxRSS;
+    const before = peakMemory();
     const { wall, cpu } = timed(() => compress({ command: "make check", exitCode: 1, output: "x".repeat(50_000), outputPath: file }));
-    const grown = (process.resourceUsage().maxRSS - before) / 1024;
+    const grown = peakMemory() - before;
     return `${(size / 1000 / wall).toFixed(0)} MB/s (${(size / 1000 / cpu).toFixed(0)} by CPU time), peak memory +${grown.toFixed(0)} MB`;
   }
   const call = { command: "make check", exitCode: 1, output: fs.readFileSync(file, "utf8") };
