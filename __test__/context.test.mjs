@@ -61,9 +61,11 @@ test("a nested AGENTS.md arrives once, and again after compaction", async (t) =>
   t.deepEqual(await rules(), ["inner", "outer"]);
 });
 
-test("a skill that the agent writes is listed and loads, unless the user's rules deny it", async (t) => {
+const RULES = { "rules for skills": { skill: { "*": "allow", "risky-*": "deny" } }, "a rule for all tools": { "*": "deny", skill: { "risky-*": "deny" } } };
+
+for (const [kind, permission] of Object.entries(RULES)) test(`a skill that the agent writes is listed and loads, unless the user's rules deny it (${kind})`, async (t) => {
   const home = await makeHome(t);
-  const session = await home.bound({ config: { permission: { "*": "deny", skill: { "risky-*": "deny" } } } });
+  const session = await home.bound({ config: { permission } });
   t.notRegex(await told(session), /skills/);
   put(`${session.workdir}/.opencode/skills`, { "a/SKILL.md": skill("ship", "Tag it.").replaceAll("\n", "\r\n"), "a/run.sh": "", "b/SKILL.md": skill("risky-one", "No.") });
   t.deepEqual((await told(session)).match(/^- [\w-]+/gm), ["- ship"]);

@@ -103,7 +103,7 @@ onBoth(test)("no rewrite slips past a permission rule", async (t, { runOpencode 
   t.regex(results[2].text, /^\[hypa GenericWrapper\] touch allowed/);
 });
 
-onBoth(needs(test, "hypa"))("the real Hypa runs in the real opencode, confined", async (t, { runOpencode }) => {
+onBoth(needs(test, "hypa"))("the real Hypa runs in the real opencode, confined", async (t, { runOpencode, major }) => {
   const files = { escape: '#!/bin/sh\necho x > "$(cat target)/README.md"', words: '#!/bin/sh\nprintf "<%s>" "$@"' };
   const home = await makeHome(t, { files });
   await home.commit({ target: home.main });
@@ -112,7 +112,8 @@ onBoth(needs(test, "hypa"))("the real Hypa runs in the real opencode, confined",
   const steps = [{ tool: "switch_project", args: { project_id: "app" } }, ...commands.map((command) => ({ tool: "bash", args: { command } }))];
   const { results, events, stderr } = await runOpencode(home, { steps, env: { OPENCODE_HYPA_BIN: find("hypa") } });
   t.regex(results[1].text, /^\[hypa Rewritten\] git status => hypa git status\n\n[^]*opencode\/ses/);
-  t.regex(results[2].text, /^\[hypa GenericWrapper\][^]*(Read-only file system|Permission denied|not permitted)[^]*(\[exit status|Exited with code) \d+/);
+  t.regex(results[2].text, /^\[hypa GenericWrapper\][^]*(Read-only file system|Permission denied|not permitted)/);
+  t.regex(results[2].text, major === 1 ? /(Read-only file system|Permission denied|not permitted)[^]*\[exit status \d+\]/ : /(Read-only file system|Permission denied|not permitted)[^]*Exited with code \d+/);
   t.true(results[3].text.includes("<a  b><c'd><>"), results[3].text);
   t.regex(results[4].text, /^\[hypa Rewritten\].*\n[^]*more/);
   t.deepEqual(await home.mainCopy(), before);

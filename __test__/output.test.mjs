@@ -163,7 +163,7 @@ test("it serves sessions outside general.home, and leaves all alone when off or 
   t.is((await session.bash("noisy 1")).output, NOISY);
 });
 
-onBoth(test)("an early error outlives the host's cut, and the whole can be read", async (t, { runOpencode }) => {
+onBoth(test)("an early error outlives the host's cut, and the whole can be read", async (t, { runOpencode, major }) => {
   const long = lines(3000, (n) => (n === 500 ? "Error: no such module" : ` ✓ case ${n}`));
   const home = await makeHome(t, { files: { long, noisy: NOISY, run: '#!/bin/sh\ncat "$1"; exit 1' } });
   const readWhole = (results) => ({ tool: "read", args: { filePath: savedFile(results.at(-1).text) } });
@@ -171,6 +171,7 @@ onBoth(test)("an early error outlives the host's cut, and the whole can be read"
   const steps = [{ tool: "switch_project", args: { project_id: "app" } }, bash("./run long"), readWhole, bash("./run noisy"), readWhole];
   const { results, stderr } = await runOpencode(home, { steps, cwd: home.main });
   t.regex(results[1].text, /^\[… 500 passing lines\]\nError: no such module\n[^]{0,400}(\[exit status 1\]|Exited with code 1)$/);
+  t.true(results[1].text.endsWith(major === 1 ? "[exit status 1]" : "Exited with code 1"));
   t.true(results[2].text.includes("✓ case 7\n"));
   t.true(results[4].text.includes(name(60)) && !results[3].text.includes(name(60)));
   t.is(stderr, "");

@@ -220,3 +220,9 @@ test("status agrees with git on every kind of index, and honours attributes", as
     t.deepEqual(lines, ["M a.lock", "M d/e/b +1 -0", "A d/m +1 -0", "D d/z +0 -1"], step);
   }
 });
+
+test("a diff that is too long once it is text is left out", async (t) => {
+  const session = await (await makeHome(t)).bound();
+  put(session.workdir, { "latin1.txt": Buffer.from(`${"\xe9".repeat(99)}\n`.repeat(200), "latin1") });
+  t.is(await session.must("worktree", { action: "diff", paths: ["."] }), "Left out, as too long for one reply or hidden: latin1.txt.");
+});

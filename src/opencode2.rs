@@ -64,8 +64,11 @@ pub struct HostSettings {
 /// `configureHost` for opencode 2. Call it again whenever the facts may have changed.
 #[napi(catch_unwind, js_name = "v2Configure")]
 pub fn v2_configure(host: HostFacts) -> Result<HostSettings> {
-    let to_core =
-        |PermissionRule { action, resource, effect }| opencode2::Rule { action, resource, effect: effect.into() };
+    let to_core = |PermissionRule { action, resource, effect }| relay_core::PermissionRule {
+        action,
+        resource: Some(resource),
+        effect: effect.into(),
+    };
     let facts = opencode2::Facts {
         shell: host.shell.map(Into::into),
         skills: host.skills.into_iter().map(Into::into).collect(),

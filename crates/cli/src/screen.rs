@@ -50,7 +50,7 @@ impl Screen {
     /// A reader that has gone, such as `head`, is no error.
     pub fn styled(&self, parts: &[(Style, &str)]) {
         self.end_progress();
-        // A pipe or a file gets the text exactly, so that a patch still applies.
+        // A pipe or a file gets the text exactly.
         _ = if std::io::stdout().is_terminal() {
             let line: String =
                 parts.iter().map(|(style, text)| format!("{style}{}{style:#}", harmless(text))).collect();

@@ -35,12 +35,20 @@ pub(crate) fn skill_folders() -> Vec<PathBuf> {
 
 /// opencode checks its rules against the stand-in's name, so they are applied to the real one here.
 /// A skill that has to be asked about is offered only if opencode asks about the stand-in.
-pub(crate) fn offers_skill(setup: &Setup, directory: &Path, name: &str) -> bool {
+pub(crate) fn offered_skills<'a, T>(
+    setup: &Setup,
+    directory: &Path,
+    skills: impl IntoIterator<Item = (&'a String, T)>,
+) -> Vec<(&'a String, T)> {
     let (known, added) = (SKILLS.lock(), permissions::as_list(setup.config.permissions.in_force()));
     let users = known.get(directory).map_or(&Value::Null, |(_, rules)| rules);
     // A rule for all tools holds for the stand-in too, unless an agent's own overrides it.
     let effect = |name| permissions::effect([users, &added], |tool| tool == "skill", name);
-    effect(name) == "allow" || effect(name) == "ask" && effect(skills::STAND_IN) == "ask"
+    let is_offered = |name| match effect(name) {
+        "ask" => effect(skills::STAND_IN) == "ask",
+        other => other == "allow",
+    };
+    skills.into_iter().filter(|(name, _)| is_offered(name.as_str())).collect()
 }
 
 /// The folder from which opencode starts a relative path: that of the session's repository, or `/`.

@@ -35,8 +35,8 @@ pub mod work;
 mod worktree;
 
 pub use cleanup::{Cleaned, Cleanup, Outcome, cleanup_worktrees};
-pub use config::Effect;
 pub use config::SCHEMA as CONFIG_SCHEMA;
+pub use config::{Effect, PermissionRule};
 pub use context::inject;
 pub use dialogs::{Dialog, DialogDefinition, dialog, dialog_definitions};
 pub use error::{Error, ErrorKind, Result};

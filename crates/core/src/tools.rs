@@ -75,9 +75,6 @@ struct Tool {
     run: fn(&Call) -> Result<String>,
 }
 
-/// The one tool that is also offered outside `general.home`.
-const AGENT_COMM: &str = mailbox::TOOL;
-
 const TOOLS: &[Tool] = &[
     Tool {
         name: "list_project",
@@ -159,7 +156,7 @@ const TOOLS: &[Tool] = &[
         },
     },
     Tool {
-        name: AGENT_COMM,
+        name: mailbox::TOOL,
         description: "Talk to other opencode agents. Send only when the user asks, or to answer a message.",
         parameters: &[
             required("action", Type::Choice(&["identify", "list", "send", "read"]), ""),
@@ -201,7 +198,7 @@ pub fn tool_definitions(directory: &Path) -> Vec<ToolDefinition> {
     let is_served = Setup::current().map_or(true, |setup| setup.serves(directory));
     let define = |tool: &Tool| ToolDefinition { name: tool.name, description: tool.description, schema: tool.schema() };
     let has_mail = Setup::current().map_or(true, |setup| mailbox::is_enabled(&setup));
-    TOOLS.iter().filter(|tool| if tool.name == AGENT_COMM { has_mail } else { is_served }).map(define).collect()
+    TOOLS.iter().filter(|tool| if tool.name == mailbox::TOOL { has_mail } else { is_served }).map(define).collect()
 }
 
 pub fn run_tool(caller: &Caller, name: &str, args: &Args, progress: Progress) -> Result<String> {

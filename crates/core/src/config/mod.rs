@@ -8,8 +8,9 @@ mod values;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::system::files::DAY;
 use serde::Deserialize;
+
+use crate::system::files::DAY;
 
 pub(crate) use parse::load;
 pub(crate) use values::{BaseBranch, BranchPrefix, Commands, PathPattern, ProjectId};
@@ -260,7 +261,7 @@ pub(crate) struct Permissions {
 #[derive(Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
-pub(crate) struct PermissionRule {
+pub struct PermissionRule {
     pub action: String,
     pub resource: Option<String>,
     pub effect: Effect,

@@ -97,16 +97,16 @@ pub(super) fn listing(policy: &Policy) -> Option<String> {
     let line = |(name, skill): (&String, &Skill)| {
         format!("\n- {name}: {}", text::shortened(skill.description.as_deref().unwrap_or_default(), 1024))
     };
-    let lines: String = all(policy)
-        .iter()
-        .filter(|(name, _)| host::offers_skill(policy.setup, &policy.directory, name))
-        .map(line)
-        .collect();
+    let skills = Some(all(policy)).filter(|skills| !skills.is_empty())?;
+    let lines: String = host::offered_skills(policy.setup, &policy.directory, &*skills).into_iter().map(line).collect();
     (!lines.is_empty()).then(|| format!("This project's skills, to load with the skill tool:{lines}"))
 }
 
 pub(crate) fn find(policy: &Policy, name: &str) -> Option<Skill> {
-    all(policy).get(name).filter(|_| host::offers_skill(policy.setup, &policy.directory, name)).cloned()
+    let skills = all(policy);
+    host::offered_skills(policy.setup, &policy.directory, skills.get_key_value(name))
+        .pop()
+        .map(|(_, skill)| skill.clone())
 }
 
 /// The text that opencode's own tool would give.

@@ -74,7 +74,7 @@ impl Item<'_> {
     }
 }
 
-/// Reads versions 2 to 4 in place, which libgit2 takes ten times as long for. `None` for a split, sparse or damaged index.
+/// Reads versions 2 to 4 in place, where libgit2 copies and hashes every entry. `None` for a split, sparse or damaged index.
 pub(crate) fn parse(bytes: &[u8], format: ObjectFormat) -> Option<Parsed<'_>> {
     let id_length = if format == ObjectFormat::Sha1 { 20 } else { 32 };
     let mut rest = bytes.get(..bytes.len().checked_sub(id_length)?)?.strip_prefix(b"DIRC")?;

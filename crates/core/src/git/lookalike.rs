@@ -47,8 +47,9 @@ impl<'a> Lookalike<'a> {
             Ok(())
         });
         let is_same = copied.is_ok_and(|id| id == entry.id);
-        self.misses = if is_same { 0 } else { self.misses };
-        if !is_same && written > 0 {
+        if is_same {
+            self.misses = 0;
+        } else if written > 0 {
             target.set_len(0).and_then(|()| target.rewind())?;
         }
         Ok(is_same)

@@ -1,4 +1,4 @@
-//! Many refs at once, as the text of a `packed-refs` file. libgit2 takes ten times as long over them.
+//! Many refs at once, as the text of a `packed-refs` file. libgit2 would make an object of each.
 
 use std::collections::BTreeMap;
 use std::path::Path;

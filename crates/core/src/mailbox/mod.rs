@@ -42,6 +42,7 @@ pub(crate) use settings::Messages;
 use crate::setup::Setup;
 use crate::{Error, Result, session};
 
+/// The one tool that is also offered outside `general.home`.
 pub(crate) const TOOL: &str = "agent_comm";
 /// opencode would cut off the end of a longer tool result.
 const MOST_RESULT_BYTES: usize = 45_000;

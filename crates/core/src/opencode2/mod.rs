@@ -22,14 +22,6 @@ use crate::setup::Setup;
 use crate::system::paths;
 use crate::{Result, permissions, wildcard};
 
-/// A permission rule, as opencode 2 writes one.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Rule {
-    pub action: String,
-    pub resource: String,
-    pub effect: Effect,
-}
-
 /// What the host has at present.
 pub struct Facts {
     /// The one that it would start for a command, once that is known.
@@ -37,7 +29,7 @@ pub struct Facts {
     /// Each skill's file.
     pub skills: Vec<PathBuf>,
     /// The default agent's.
-    pub rules: Vec<Rule>,
+    pub rules: Vec<PermissionRule>,
 }
 
 pub struct Settings {
@@ -50,16 +42,11 @@ pub struct Settings {
 /// Call it again whenever the facts may have changed.
 pub fn configure(directory: &Path, facts: Facts) -> Result<Settings> {
     let setup = Setup::current_or_defaults()?;
-    let rules = facts.rules.into_iter().map(|Rule { action, resource, effect }| PermissionRule {
-        action,
-        resource: Some(resource),
-        effect,
-    });
     // A skill that is a lone file has no folder of its own.
     let place = |file: &PathBuf| file.parent().filter(|_| file.ends_with("SKILL.md")).unwrap_or(file).to_owned();
     let users = HostConfig {
         shell: facts.shell,
-        permission: Some(permissions::as_list(&rules.collect::<Vec<_>>())),
+        permission: Some(permissions::as_list(&facts.rules)),
         skill_paths: facts.skills.iter().map(|file| place(file).display().to_string()).collect(),
         needs_skill_descriptions: false,
     };

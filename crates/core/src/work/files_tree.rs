@@ -62,11 +62,10 @@ pub(super) fn without_git(setup: &Setup, worktree: &Worktree, own: &Repository) 
 fn differences(index: &Parsed, snapshot: &Snapshot, format: ObjectFormat) -> Vec<(BString, Option<Version>)> {
     let (mut differing, mut tracked) = (Vec::new(), HashMap::<_, usize>::new());
     for items in index.items.chunk_by(|a, b| snapshot::split(&a.path).0 == snapshot::split(&b.path).0) {
-        let parent = snapshot::split(&items[0].path).0;
+        let (parent, first) = snapshot::split(&items[0].path);
         let (folder, count) = (snapshot.folders.get(parent), tracked.entry(parent).or_default());
         // Both are in order, so this is a merge.
         let files = folder.map_or(&[][..], |folder| &folder.files);
-        let first = snapshot::split(&items[0].path).1;
         let mut files = files[files.partition_point(|file| file.name.as_slice() < first)..].iter().peekable();
         for item in items {
             let name = snapshot::split(&item.path).1;

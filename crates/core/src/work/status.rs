@@ -214,12 +214,10 @@ pub(super) fn diff(standing: &Standing, wanted: &[String], is_to_apply: bool, lo
     )?;
     let files = changed_files(standing, &diff, &work)?;
     let names = files.iter().map(|file| file.path.clone()).collect();
-    if is_to_apply && files.is_empty() {
-        return Ok(Report { patch: Some(Vec::new()), ..Report::done(summary(worktree, &files, 0), names) });
-    }
     if wanted.is_empty() || files.is_empty() {
         let hint = if files.is_empty() { "" } else { "\nGive paths, or \".\", to see the lines." };
-        return Ok(Report::done(summary(worktree, &files, FILES_IN_SUMMARY) + hint, names));
+        let text = summary(worktree, &files, FILES_IN_SUMMARY) + hint;
+        return Ok(Report { patch: is_to_apply.then(Vec::new), ..Report::done(text, names) });
     }
     let folders: Vec<_> =
         wanted.iter().map(|path| paths::absolute(path, &worktree.workdir, &standing.setup.home)).collect();
@@ -229,11 +227,12 @@ pub(super) fn diff(standing: &Standing, wanted: &[String], is_to_apply: bool, lo
     };
     let (mut bytes, mut left_out, patch) = (Vec::new(), Vec::new(), patches(standing, &diff));
     for (index, file) in files.iter().enumerate().filter(|(_, file)| is_wanted(file)) {
-        match patch(index)
-            .and_then(|mut patch| patch.to_buf().ok())
-            .filter(|lines| bytes.len() + lines.len() <= longest)
-        {
-            Some(lines) => bytes.extend_from_slice(&lines),
+        let lines = patch(index).and_then(|mut patch| patch.to_buf().ok());
+        // The limit is on the text, which is longer where a byte is not UTF-8.
+        let lines =
+            lines.map(|lines| if is_to_apply { lines.to_vec() } else { lines.to_str_lossy().into_owned().into() });
+        match lines.filter(|lines| bytes.len() + lines.len() <= longest) {
+            Some(lines) => bytes.extend(lines),
             None => left_out.push(&file.path),
         }
     }

@@ -39,13 +39,13 @@ impl Locked<'_> {
     pub(super) fn run_post_checkout(&mut self) -> Result<()> {
         let repository = self.repository()?;
         let Ok(head) = repository.refname_to_id("HEAD").map(|id| id.to_string()) else { return Ok(()) };
-        let folder =
-            repository.config()?.get_path("core.hooksPath").unwrap_or_else(|_| self.common_dir().join("hooks"));
+        let config = repository.config()?;
+        let folder = config.get_path("core.hooksPath").unwrap_or_else(|_| self.common_dir().join("hooks"));
         let hook = self.workdir.join(folder).join("post-checkout");
         let mut is_in_config = false;
         let note =
             |entry: &git2::ConfigEntry| is_in_config |= entry.has_value() && entry.value_bytes() == b"post-checkout";
-        repository.config()?.entries(Some(r"^hook\..*\.event$"))?.for_each(note)?;
+        config.entries(Some(r"^hook\..*\.event$"))?.for_each(note)?;
         // git skips a hook that is not executable.
         if !is_in_config && which::which(&hook).is_err() {
             return Ok(());
