@@ -5,8 +5,8 @@ use std::io::{self, ErrorKind as IoKind, Write};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use super::os;
 use crate::error::At;
@@ -27,8 +27,35 @@ pub(crate) fn read(path: &Path) -> Result<Option<Vec<u8>>> {
 }
 
 pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    let damaged = |error| Error::new(ErrorKind::State, format!("{} is damaged ({error})", path.display()));
-    read(path)?.map(|bytes| serde_json::from_slice(&bytes).map_err(damaged)).transpose()
+    read(path)?.map(|bytes| parse_json(path, &bytes)).transpose()
+}
+
+fn parse_json<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> Result<T> {
+    serde_json::from_slice(bytes)
+        .map_err(|error| Error::new(ErrorKind::State, format!("{} is damaged ({error})", path.display())))
+}
+
+/// Reads JSON that has a `version`. That is looked at first, since a later release's values would pass for damage.
+pub(crate) fn read_record<T: DeserializeOwned>(path: &Path, known_version: u32) -> Result<Option<T>> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        #[serde(default)]
+        version: u32,
+    }
+    let Some(bytes) = read(path)? else { return Ok(None) };
+    check_version(path, parse_json::<Versioned>(path, &bytes)?.version, known_version)?;
+    parse_json(path, &bytes).map(Some)
+}
+
+/// For a record that can be made again: a damaged one counts as none. One that cannot be read is still an error.
+pub(crate) fn unless_damaged<T>(record: Result<Option<T>>) -> Result<Option<T>> {
+    match record {
+        Err(error) if error.kind == ErrorKind::State => {
+            tracing::warn!(%error, "a damaged record is made again");
+            Ok(None)
+        }
+        other => other,
+    }
 }
 
 /// Refuses a file that a later release wrote, rather than misread or overwrite it.
@@ -45,7 +72,12 @@ pub(crate) fn exists(path: &Path) -> bool {
     path.symlink_metadata().is_ok()
 }
 
-/// A folder's entries; none if it cannot be read.
+/// A folder's entries; none if it does not exist.
+pub(crate) fn list(folder: &Path) -> Result<Vec<DirEntry>> {
+    optional(fs::read_dir(folder)).at(folder)?.into_iter().flatten().collect::<io::Result<_>>().at(folder)
+}
+
+/// Those entries that can be read. Nothing may be deleted, published or allowed because one is missing here.
 pub(crate) fn entries(folder: &Path) -> impl Iterator<Item = DirEntry> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten()
 }
@@ -58,8 +90,7 @@ pub(crate) fn is_folder(entry: &DirEntry) -> bool {
 pub(crate) fn walk(folder: &Path, mut visit: impl FnMut(&DirEntry) -> Result<bool>) -> Result<()> {
     let mut pending = vec![folder.to_owned()];
     while let Some(folder) = pending.pop() {
-        for entry in optional(fs::read_dir(&folder)).at(&folder)?.into_iter().flatten() {
-            let entry = entry.at(&folder)?;
+        for entry in list(&folder)? {
             if visit(&entry)? && is_folder(&entry) {
                 pending.push(entry.path());
             }
@@ -131,12 +162,28 @@ pub(crate) fn parent(path: &Path) -> &Path {
 
 /// Replaces `path` in one step. A link in its place is replaced, not followed.
 pub(crate) fn replace(path: &Path, content: impl AsRef<[u8]>, mode: u32) -> Result<()> {
+    draft_of(path, content.as_ref(), mode)?.persist(path).map(drop).map_err(|failure| failure.error).at(path)
+}
+
+/// The same for what records work: once this returns, it outlasts a power cut.
+pub(crate) fn replace_synced(path: &Path, content: impl AsRef<[u8]>, mode: u32) -> Result<()> {
+    let draft = draft_of(path, content.as_ref(), mode)?;
+    os::sync(draft.as_file()).at(path)?;
+    draft.persist(path).map_err(|failure| failure.error).at(path)?;
+    sync(parent(path))
+}
+
+/// Waits until the disk has a file's bytes, or a folder's names.
+pub(crate) fn sync(path: &Path) -> Result<()> {
+    os::sync_path(path).at(path)
+}
+
+fn draft_of(path: &Path, content: &[u8], mode: u32) -> Result<tempfile::NamedTempFile> {
     let create = |draft: &Path| os::with_mode(mode).write(true).create_new(true).open(draft);
     // git's own gc removes leftovers with this prefix from an object folder.
     let mut draft =
         in_parent(path, || tempfile::Builder::new().prefix("tmp_").make_in(parent(path), create)).at(path)?;
-    draft.write_all(content.as_ref()).at(path)?;
-    draft.persist(path).map(drop).map_err(|failure| failure.error).at(path)
+    draft.write_all(content).at(path).map(|()| draft)
 }
 
 pub(crate) fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
@@ -149,6 +196,10 @@ pub(crate) fn write_if_changed(path: &Path, content: impl AsRef<[u8]>) -> Result
 
 pub(crate) fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
     replace(path, serde_json::to_vec_pretty(value).map_err(io::Error::other).at(path)?, 0o600)
+}
+
+pub(crate) fn write_record(path: &Path, value: &impl Serialize) -> Result<()> {
+    replace_synced(path, serde_json::to_vec_pretty(value).map_err(io::Error::other).at(path)?, 0o600)
 }
 
 pub(crate) fn rename(from: &Path, to: &Path) -> Result<()> {

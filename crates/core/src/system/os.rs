@@ -55,6 +55,19 @@ mod imp {
         std::fs::set_permissions(path, PermissionsExt::from_mode(mode))
     }
 
+    /// A plain `fsync`, as git uses. On macOS the standard library also empties the drive's cache, which takes far longer.
+    pub fn sync(file: &std::fs::File) -> io::Result<()> {
+        match rustix::fs::fsync(file) {
+            // Some file systems cannot sync a folder.
+            Err(rustix::io::Errno::INVAL) => Ok(()),
+            other => Ok(other?),
+        }
+    }
+
+    pub fn sync_path(path: &Path) -> io::Result<()> {
+        sync(&std::fs::File::open(path)?)
+    }
+
     /// By the file's own mode and owner.
     pub fn is_writable(path: &Path) -> bool {
         let Ok(path) = std::ffi::CString::new(path.as_os_str().as_encoded_bytes()) else { return false };
@@ -98,6 +111,15 @@ mod imp {
 
     pub fn set_mode(_: &Path, _: u32) -> io::Result<()> {
         Ok(())
+    }
+
+    pub fn sync(file: &std::fs::File) -> io::Result<()> {
+        file.sync_all()
+    }
+
+    /// Windows syncs only what is open for writing, which a folder or a read-only file cannot be.
+    pub fn sync_path(path: &Path) -> io::Result<()> {
+        if path.is_dir() || !is_writable(path) { Ok(()) } else { sync(&OpenOptions::new().write(true).open(path)?) }
     }
 
     pub fn is_writable(path: &Path) -> bool {

@@ -118,9 +118,8 @@ impl Worktree {
         let mut worktree =
             Self { workdir: workdir.into(), project_id, name, project_folder, own_folder, record: Record::default() };
         // A damaged record counts as none, and is made again from what is on disk.
-        let bytes = files::read(&worktree.record_file())?.unwrap_or_default();
-        worktree.record = serde_json::from_slice(&bytes).unwrap_or_default();
-        files::check_version(&worktree.record_file(), worktree.record.version, RECORD_VERSION)?;
+        let record = files::read_record(&worktree.record_file(), RECORD_VERSION);
+        worktree.record = files::unless_damaged(record)?.unwrap_or_default();
         if worktree.record.branch.is_empty() {
             worktree.record = Record::default();
         }
@@ -281,7 +280,7 @@ impl Locked<'_> {
     pub fn save(&mut self) -> Result<()> {
         self.record.version = RECORD_VERSION;
         if self.record != self.saved {
-            files::write_json(&self.record_file(), &self.record)?;
+            files::write_record(&self.record_file(), &self.record)?;
             self.saved = self.record.clone();
         }
         Ok(())
