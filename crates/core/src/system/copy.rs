@@ -19,10 +19,15 @@ pub(crate) fn file(from: &Path, to: &Path, metadata: &Metadata) -> io::Result<()
 
 /// Copies so that `to` appears whole or not at all.
 pub(crate) fn atomically(from: &Path, to: &Path) -> io::Result<()> {
-    let draft = files::in_parent(to, || tempfile::Builder::new().prefix("tmp_").tempfile_in(files::parent(to)))?;
-    let draft = draft.into_temp_path();
+    let draft = draft_beside(to)?;
     fs::copy(from, &draft)?;
     draft.persist(to).map_err(|failure| failure.error)
+}
+
+/// An empty file that can be renamed to `path`, and is deleted otherwise.
+pub(crate) fn draft_beside(path: &Path) -> io::Result<tempfile::TempPath> {
+    let create = || tempfile::Builder::new().prefix("tmp_").tempfile_in(files::parent(path));
+    files::in_parent(path, create).map(tempfile::NamedTempFile::into_temp_path)
 }
 
 /// Gives a file that never changes a second name, or copies it to another file system.
