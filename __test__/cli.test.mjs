@@ -93,3 +93,63 @@ test("watch keeps a baseline, and counts neither failed calls nor the agent's ow
   await watch(["scan"]);
   t.like(JSON.parse((await watch(["status", "--json"])).stdout), { session_id: null, watched: 2, differences: [] });
 });
+
+/** A project in which the user has changed `notes.md`. `run` takes the script that plays opencode. */
+async function audited(t) {
+  const home = await makeHome(t, { empty: true });
+  const cwd = `${home.dir}/project`;
+  put(cwd, { "guard_config.json": '{"watched_files": ["*.md", "plan.txt"]}', "notes.md": "old\n", "other.md": "old\n" });
+  const watch = (args, input) => cli(home, ["watch", ...args], { cwd, input });
+  await watch(["init"]);
+  put(cwd, { "notes.md": "user\n" });
+  const run = (lines, args = ["run", "go"], input = "") => {
+    put(home.bin, { opencode: ["#!/bin/sh", ...lines].join("\n") });
+    return watch(args, input);
+  };
+  return { cwd, watch, run, status: async () => JSON.parse((await watch(["status", "--json"])).stdout) };
+}
+
+const [PAST, FUTURE] = [1e3, 1e13];
+const step = (tool, input, start, end) =>
+  [{ type: "step_start", sessionID: "ses_1" }, { type: "tool_use", part: { tool, state: { status: "completed", input, time: { start, end } } } }, { type: "step_finish" }]
+    .map((event) => `echo '${JSON.stringify(event)}'`)
+    .join("\n");
+
+test("watch catches a script that deletes a changed file unread", async (t) => {
+  const { run } = await audited(t);
+  const { stdout, status } = await run(["rm notes.md", step("bash", { command: "./tidy" }, PAST, FUTURE)]);
+  t.regex(stdout, /^ACTION GUARD ERROR: notes.md .*`bash`/);
+  t.is(status, 1);
+});
+
+test("watch takes a save outside the agent's calls for the user's", async (t) => {
+  const { run, status } = await audited(t);
+  const saves = ["echo saved > notes.md", "echo saved > other.md"];
+  t.like(await run([step("bash", { command: "./build" }, PAST, PAST), ...saves]), { status: 0 });
+  t.deepEqual((await status()).differences, [["notes.md", "changed"], ["other.md", "changed"]]);
+  const blind = await run(["echo saved > plan.txt", step("write", { filePath: "plan.txt" }, FUTURE, FUTURE)]);
+  t.regex(blind.stdout, /^ACTION GUARD ERROR: plan.txt .*`write`/);
+});
+
+for (const signal of ["INT", "TERM"]) {
+  test(`watch saves the session, the baseline and the trace on SIG${signal}`, async (t) => {
+    const { cwd, run, status } = await audited(t);
+    const lines = [step("read", { filePath: "notes.md" }, PAST, PAST), `kill -${signal} $PPID`, "exec sleep 600"];
+    const stopped = await run(lines, ["repl"], "one\nnever\n");
+    t.is(stopped.status, 1);
+    t.regex(stopped.stderr, /it was interrupted/);
+    t.like(await status(), { session_id: "ses_1", differences: [] });
+    const traces = fs.readdirSync(`${cwd}/.action_guard/traces`).map((name) => JSON.parse(read(`${cwd}/.action_guard/traces/${name}`)));
+    t.deepEqual(traces.map(({ prompt, calls }) => [prompt, calls[0].read]), [["one", ["notes.md"]]]);
+  });
+}
+
+test("watch names what matches no file, and follows it once it exists", async (t) => {
+  const { cwd, watch, run, status } = await audited(t);
+  for (const { stdout } of [await watch(["scan"]), await watch(["status"]), await run([])]) {
+    t.regex(stdout, /Warning: "plan.txt" in watched_files matches no file/);
+  }
+  put(cwd, { "plan.txt": "" });
+  const { differences, warnings } = await status();
+  t.deepEqual([differences, warnings], [[["plan.txt", "new"]], []]);
+});

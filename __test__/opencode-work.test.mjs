@@ -55,10 +55,11 @@ for (const [modelID, stale] of Object.entries(changes)) {
   });
 }
 
-onBoth(test.serial)("watch catches a violation in an opencode without the plugin, and passes a good run", async (t, { command }) => {
+onBoth(test.serial)("watch catches a violation in an opencode without the plugin, and passes a good run", async (t, { command, major }) => {
   const home = await makeHome(t);
   const edit = call("edit", { filePath: "opencode_target.md", oldString: "user", newString: "agent" });
-  const model = await startModel([edit, { text: "Blindly." }, call("read", { filePath: "opencode_target.md" }), edit, { text: "Carefully." }]);
+  const tidy = call(major === 1 ? "bash" : "shell", { command: `node -e 'fs.rmSync("opencode_target.md")'` });
+  const model = await startModel([edit, { text: "Blindly." }, call("read", { filePath: "opencode_target.md" }), edit, { text: "Carefully." }, tidy, { text: "Tidied." }]);
   t.teardown(model.close);
   const options = { cwd: home.main, env: prepareOpencode(home, model.url, { config: { plugin: [] } }) };
   await cli(home, ["watch", "init"], options);
@@ -73,4 +74,6 @@ onBoth(test.serial)("watch catches a violation in an opencode without the plugin
   t.regex(good.stdout, /^Carefully/);
   t.regex(JSON.stringify(model.seen.requests.at(-1).messages), /Blindly/);
   t.regex((await cli(home, ["watch", "status"], options)).stdout, /None differs/);
+  put(home.main, { "opencode_target.md": "user 3\n" });
+  t.regex((await cli(home, ["watch", "run", "Tidy up"], options)).stdout, /^ACTION GUARD ERROR: opencode_target.md .*`bash`/);
 });

@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, IsTerminal, Write};
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use clap::{Args, Subcommand};
 use relay_core::Result;
@@ -9,6 +10,13 @@ use relay_core::audit::{Audit, AuditStatus, Difference, Event, Violation};
 use serde_json::json;
 
 use crate::screen::{DIM, PLAIN, RED, Screen, YELLOW};
+
+#[cfg(unix)]
+const STOPPING_SIGNALS: [libc::c_int; 3] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP];
+#[cfg(not(unix))]
+const STOPPING_SIGNALS: [libc::c_int; 2] = [libc::SIGINT, libc::SIGTERM];
+
+static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 #[derive(Args)]
 pub struct Watch {
@@ -46,9 +54,10 @@ pub fn run(Watch { config, command }: Watch, screen: &Screen) -> Result<bool> {
             show_status(status, screen);
         }),
         Command::Scan => {
-            let count = audit.scan()?;
-            screen.result(&json!({ "watched": count }), |_| {
-                screen.line(&format!("Baseline recorded. Watched files: {count}."))
+            let AuditStatus { watched, warnings, .. } = audit.scan()?;
+            screen.result(&json!({ "watched": watched, "warnings": warnings }), |_| {
+                screen.line(&format!("Baseline recorded. Watched files: {watched}."));
+                warnings.iter().for_each(|warning| warn(warning, screen));
             });
         }
         Command::Status => screen.result(&audit.status()?, |status| show_status(status, screen)),
@@ -78,25 +87,51 @@ fn show_status(status: &AuditStatus, screen: &Screen) {
         };
         screen.styled(&[(YELLOW, word), (PLAIN, file)]);
     }
+    status.warnings.iter().for_each(|warning| warn(warning, screen));
+}
+
+fn warn(warning: &str, screen: &Screen) {
+    screen.styled(&[(YELLOW, "Warning"), (PLAIN, &format!(": {warning}."))]);
+}
+
+/// While `run` runs, a signal only sets the flag, so that there is time to save what is known.
+fn catching_signals<T>(run: impl FnOnce() -> T) -> T {
+    extern "C" fn note(_: libc::c_int) {
+        IS_INTERRUPTED.store(true, Ordering::Relaxed);
+    }
+    // SAFETY: the handler is either the one that was there before, or `note`, which only sets an atomic.
+    let set = |signal, handler| unsafe { libc::signal(signal, handler) };
+    let before = STOPPING_SIGNALS.map(|signal| {
+        let before = set(signal, note as *const () as libc::sighandler_t);
+        // As under `nohup`.
+        if before == libc::SIG_IGN {
+            set(signal, before);
+        }
+        (signal, before)
+    });
+    let result = run();
+    for (signal, handler) in before {
+        set(signal, handler);
+    }
+    result
 }
 
 fn run_prompt(audit: &Audit, prompt: &str, screen: &Screen) -> Result<bool> {
-    let (trace, file) = audit.run(prompt, &mut |event| match event {
+    let mut show = |event: Event| match event {
         _ if screen.is_json => {}
         Event::Text(text) => screen.line(text),
         Event::Violation(Violation { file, step, tool }) => {
             let text = format!(": {file} had changed, and `{tool}` edited it at step {step} before it was read.");
             screen.styled(&[(RED, "ACTION GUARD ERROR"), (PLAIN, &text)]);
         }
-    })?;
+    };
+    let (trace, file) = catching_signals(|| audit.run(prompt, &IS_INTERRUPTED, &mut show))?;
     screen.result(&trace, |trace| {
         trace.failure.iter().for_each(|failure| screen.error(&format!("opencode failed: {failure}")));
         for file in &trace.unverified {
-            screen.styled(&[
-                (YELLOW, "Warning"),
-                (PLAIN, &format!(": {file} was edited while a subagent ran, whose reads cannot be seen.")),
-            ]);
+            warn(&format!("{file} was edited while a subagent ran, whose reads cannot be seen"), screen);
         }
+        trace.warnings.iter().for_each(|warning| warn(warning, screen));
         screen.styled(&[(DIM, &format!("Trace: {}", file.display()))]);
     });
     Ok(trace.has_passed())
@@ -104,7 +139,7 @@ fn run_prompt(audit: &Audit, prompt: &str, screen: &Screen) -> Result<bool> {
 
 fn repl(audit: &Audit, screen: &Screen) -> Result<bool> {
     let (mut all_passed, mut lines) = (true, std::io::stdin().lock().split(b'\n'));
-    loop {
+    while !IS_INTERRUPTED.load(Ordering::Relaxed) {
         if std::io::stdin().is_terminal() {
             _ = write!(std::io::stderr(), "> ");
         }
@@ -120,4 +155,5 @@ fn repl(audit: &Audit, screen: &Screen) -> Result<bool> {
             Some(prompt) => all_passed &= run_prompt(audit, prompt, screen)?,
         }
     }
+    Ok(false)
 }

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
-use crate::edits::watched;
+use super::AuditStatus;
+use super::observer::Observer;
 use crate::error::At;
 use crate::system::{files, paths};
 use crate::{Error, ErrorKind, Result, text};
@@ -109,28 +109,11 @@ impl Audit {
 
     pub(super) fn write(&self, name: &str, value: &impl Serialize) -> Result<PathBuf> {
         files::write_if_changed(&self.runtime.join(".gitignore"), "*\n")?;
-        files::write_json(&self.runtime.join(name), value).map(|()| self.runtime.join(name))
+        files::write_record(&self.runtime.join(name), value).map(|()| self.runtime.join(name))
     }
 
     pub(super) fn name_of(&self, path: &Path) -> String {
         paths::below(path, &self.project).display().to_string()
-    }
-
-    pub(super) fn hashes(&self) -> Result<Hashes> {
-        let (found, is_cut_short) =
-            watched::expand(self.settings.watched_files.iter().map(String::as_str), &self.project, &self.home)?;
-        if is_cut_short {
-            let (files, entries) = (watched::MOST_FILES, watched::MOST_ENTRIES);
-            return Err(Error::input(format!(
-                "watched_files matches over {files} files, or searches over {entries}. Make its globs narrower"
-            )));
-        }
-        let hash = |path: &PathBuf| {
-            let mut hasher = Sha256::new();
-            std::fs::File::open(path).and_then(|mut file| std::io::copy(&mut file, &mut hasher)).at(path)?;
-            Ok((self.name_of(path), format!("{:x}", hasher.finalize())))
-        };
-        found.iter().map(hash).collect()
     }
 
     /// A bare map from path to hash, or to an object with one, is read too.
@@ -151,10 +134,11 @@ impl Audit {
         self.write("file_state.json", &serde_json::json!({ "version": VERSION, "files": hashes })).map(drop)
     }
 
-    /// Records the watched files' hashes as the baseline. Returns how many there are.
-    pub fn scan(&self) -> Result<usize> {
-        let hashes = self.hashes()?;
-        self.set_baseline(&hashes).map(|()| hashes.len())
+    /// Records the watched files' hashes as the baseline.
+    pub fn scan(&self) -> Result<AuditStatus> {
+        let observer = Observer::new(self)?;
+        self.set_baseline(&observer.hashes())?;
+        self.status_by(observer)
     }
 
     pub fn session(&self) -> Option<String> {

@@ -1,10 +1,14 @@
 //! `opencode-relay watch`: runs any opencode, with or without the plugin, and reports an edit of a
 //! watched file that had changed and was not read first.
 
+mod calls;
 mod files;
+mod observer;
 mod trace;
 
+use std::ops::ControlFlow;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::Serialize;
 
@@ -14,6 +18,7 @@ pub use trace::{Event, Trace, TracedCall, Violation};
 use crate::Result;
 use crate::system::program::Program;
 use files::Hashes;
+use observer::Observer;
 use trace::Follower;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -30,6 +35,8 @@ pub struct AuditStatus {
     pub watched: usize,
     pub has_baseline: bool,
     pub differences: Vec<(String, Difference)>,
+    /// What the settings name and is not being watched.
+    pub warnings: Vec<String>,
 }
 
 fn differences(baseline: &Hashes, now: &Hashes) -> Vec<(String, Difference)> {
@@ -44,23 +51,28 @@ fn differences(baseline: &Hashes, now: &Hashes) -> Vec<(String, Difference)> {
 
 impl Audit {
     pub fn status(&self) -> Result<AuditStatus> {
-        let (now, baseline) = (self.hashes()?, self.baseline()?);
+        self.status_by(Observer::new(self)?)
+    }
+
+    fn status_by(&self, observer: Observer) -> Result<AuditStatus> {
+        let (now, baseline) = (observer.hashes(), self.baseline()?);
         let differences = baseline.as_ref().map(|baseline| differences(baseline, &now)).unwrap_or_default();
         Ok(AuditStatus {
             session_id: self.session(),
             watched: now.len(),
             has_baseline: baseline.is_some(),
             differences,
+            warnings: observer.gaps,
         })
     }
 
-    /// Runs one prompt. Returns its trace, and the file that holds it.
-    pub fn run(&self, prompt: &str, show: &mut dyn FnMut(Event)) -> Result<(Trace, PathBuf)> {
-        let before = self.hashes()?;
+    /// Runs one prompt, until it ends or `should_stop` is set. Returns its trace, and the file that holds it.
+    pub fn run(&self, prompt: &str, should_stop: &AtomicBool, show: &mut dyn FnMut(Event)) -> Result<(Trace, PathBuf)> {
+        let mut observer = Observer::new(self)?;
+        let before = observer.hashes();
         let mut baseline = self.baseline()?.unwrap_or_else(|| before.clone());
-        let to_read =
-            differences(&baseline, &before).into_iter().filter(|(_, difference)| *difference != Difference::Deleted);
-        let changed_files: Vec<_> = to_read.map(|(name, _)| name).collect();
+        baseline.retain(|name, _| before.contains_key(name));
+        let changed_files: Vec<_> = differences(&baseline, &before).into_iter().map(|(name, _)| name).collect();
         let mut prompt = prompt.to_owned();
         if self.settings.instruct_required_reads && !changed_files.is_empty() {
             prompt += &format!(
@@ -68,45 +80,54 @@ impl Audit {
                 changed_files.join("\n- ")
             );
         }
+        let mut follower = Follower::new(self, baseline);
+        for name in &changed_files {
+            follower.take_as_users(name, before.get(name), observer.content(name)?);
+        }
+        follower.trace =
+            Trace { prompt: prompt.clone(), changed_files, warnings: observer.gaps.clone(), ..Trace::default() };
 
+        let ran = self.opencode()?.input(prompt).follow(&mut |line| {
+            let ends_step = line.is_some_and(|line| follower.follow(line, show));
+            if ends_step || observer.has_rested() {
+                // What a failed look misses, the next one finds, and the last one has to succeed.
+                follower.saw(observer.look().unwrap_or_default());
+            }
+            if ends_step {
+                follower.end_step(show);
+            }
+            if should_stop.load(Ordering::Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        });
+        let looked = observer.look().map(|changes| follower.saw(changes));
+        let (mut trace, baseline) = follower.finish(show);
+        let failure = match &ran {
+            _ if should_stop.load(Ordering::Relaxed) => Some("it was interrupted".into()),
+            Ok(output) => (!output.succeeded()).then(|| format!("it {}", output.failure())),
+            Err(error) => Some(error.to_string()),
+        };
+        trace.failure = trace.failure.or(failure);
+        // Whatever went wrong, what is known of the run is kept.
+        let file = self.save(&trace, &baseline)?;
+        ran.and(looked).map(|()| (trace, file))
+    }
+
+    fn opencode(&self) -> Result<Program<'static>> {
         let argv = self.argv()?;
         let options = [("--model", self.settings.model.clone()), ("--session", self.session())];
         let options = options
             .into_iter()
             .filter_map(|(flag, value)| Some([flag.to_owned(), value.filter(|value| !value.is_empty())?]));
-        let opencode =
-            Program::new(&argv[0]).args(&argv[1..]).args(["run", "--format", "json"]).args(options.flatten());
-        let mut follower = Follower::new(self, Trace { prompt: prompt.clone(), changed_files, ..Trace::default() });
-        let output = opencode.in_folder(&self.project).input(prompt).follow(&mut |line| follower.follow(line, show))?;
-        follower.end_step();
+        let opencode = Program::new(&argv[0]).args(&argv[1..]).args(["run", "--format", "json"]);
+        Ok(opencode.args(options.flatten()).in_folder(&self.project))
+    }
 
-        // What the agent has read or changed is the new baseline. The user's unread changes stay changes.
-        let after = self.hashes()?;
-        baseline.retain(|name, _| after.contains_key(name));
-        for (name, hash) in after {
-            let path = self.project.join(&name);
-            // No event names the files that a script or a subagent writes.
-            if follower.ran_commands && follower.is_unread(&path) && before.get(&name) != Some(&hash) {
-                follower.blame_a_command(&path, show);
-            }
-            let is_agents = follower.edited.contains(&path) || follower.ran_commands;
-            if !follower.is_unread(&path) && (before.get(&name) == Some(&hash) || is_agents) {
-                baseline.insert(name, hash);
-            }
-        }
-        self.set_baseline(&baseline)?;
-
-        let mut trace = follower.trace;
-        if !output.succeeded() {
-            trace.failure.get_or_insert_with(|| format!("it {}", output.failure()));
-        }
+    fn save(&self, trace: &Trace, baseline: &Hashes) -> Result<PathBuf> {
+        self.set_baseline(baseline)?;
         if let Some(session_id) = &trace.session_id {
             self.write("session.json", &serde_json::json!({ "session_id": session_id }))?;
         }
         let now = time::OffsetDateTime::now_utc();
         let (hour, minute, second, milli) = now.to_hms_milli();
-        let file =
-            self.write(&format!("traces/{}T{hour:02}{minute:02}{second:02}.{milli:03}Z.json", now.date()), &trace)?;
-        Ok((trace, file))
+        self.write(&format!("traces/{}T{hour:02}{minute:02}{second:02}.{milli:03}Z.json", now.date()), trace)
     }
 }

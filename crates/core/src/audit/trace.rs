@@ -1,18 +1,23 @@
 //! Follows the events of `opencode run --format json`, and applies the rule of read before edit to them.
+//!
+//! Calls overlap, and each is reported at its end. So a step is judged once it is over: its calls and
+//! the files' changes are gone through in the order of their times. A change is the agent's if it falls
+//! within a call that can have made it, and otherwise the user's.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use serde::Serialize;
 use serde_json::Value;
 
 use super::Audit;
-use crate::Major;
-use crate::command::{self, Start};
-use crate::edits::effects;
-use crate::edits::view::{self, Intent, Lines, View};
-use crate::guard::ToolCall;
-use crate::system::paths;
+use super::calls::{Call, Claim};
+use super::files::Hashes;
+use super::observer::Change;
+use crate::edits::view::{Lines, View};
+
+/// Of a file that keeps changing within a step, only this many contents are kept.
+const MOST_CONTENTS: usize = 3;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Violation {
@@ -42,6 +47,8 @@ pub struct Trace {
     pub violations: Vec<Violation>,
     /// Changed files that changed again while a subagent ran, whose reads cannot be seen.
     pub unverified: Vec<String>,
+    /// What the settings name and is not being watched.
+    pub warnings: Vec<String>,
     pub answer: String,
     /// Why opencode itself failed, if it did.
     pub failure: Option<String>,
@@ -59,52 +66,53 @@ pub enum Event<'a> {
     Violation(&'a Violation),
 }
 
+/// A file that differs from the baseline, and whose present content the agent has not seen.
+struct Unread {
+    view: View,
+    hash: String,
+    content: Vec<u8>,
+}
+
+enum Happening<'a> {
+    Call(&'a Call),
+    Change(Change, Option<(Claim, &'a Call)>),
+}
+
 pub(super) struct Follower<'a> {
     audit: &'a Audit,
     pub trace: Trace,
-    /// Each changed file, with its content at the start.
-    changed: BTreeMap<PathBuf, (View, Vec<u8>)>,
+    /// Moves with what the agent reads or changes. The user's unread changes stay changes.
+    baseline: Hashes,
+    unread: BTreeMap<String, Unread>,
     step: usize,
+    calls_in_step: Vec<Call>,
     /// The model sees a read only at its next step.
-    reads_in_step: Vec<(PathBuf, Option<Lines>)>,
-    pub edited: BTreeSet<PathBuf>,
-    /// Whether something ran that may have changed any file.
-    pub ran_commands: bool,
+    reads_in_step: Vec<(String, Option<Lines>)>,
+    /// Not yet put down to anyone, oldest first.
+    changes: Vec<Change>,
 }
 
 impl<'a> Follower<'a> {
-    pub fn new(audit: &'a Audit, trace: Trace) -> Self {
-        let paths = trace.changed_files.iter().map(|name| audit.project.join(name));
-        let changed =
-            paths.filter_map(|path| Some((path.clone(), (View::stale(None), std::fs::read(path).ok()?)))).collect();
-        Self { audit, trace, changed, step: 0, reads_in_step: Vec::new(), edited: BTreeSet::new(), ran_commands: false }
-    }
-
-    pub fn is_unread(&self, path: &Path) -> bool {
-        self.changed.get(path).is_some_and(|(view, _)| view.is_stale())
-    }
-
-    pub fn blame_a_command(&mut self, path: &Path, show: &mut dyn FnMut(Event)) {
-        self.changed.remove(path);
-        let (file, last) = (self.audit.name_of(path), |tool: &str| {
-            self.trace.calls.iter().rfind(|call| call.tool == tool).map(|call| call.step)
-        });
-        match (last("task").or(last("subagent")), last("bash")) {
-            (None, Some(step)) => {
-                let violation = Violation { file, step, tool: "bash".into() };
-                show(Event::Violation(&violation));
-                self.trace.violations.push(violation);
-            }
-            _ => self.trace.unverified.push(file),
+    pub fn new(audit: &'a Audit, baseline: Hashes) -> Self {
+        Self {
+            audit,
+            trace: Trace::default(),
+            baseline,
+            unread: BTreeMap::new(),
+            step: 0,
+            calls_in_step: Vec::new(),
+            reads_in_step: Vec::new(),
+            changes: Vec::new(),
         }
     }
 
-    pub fn follow(&mut self, line: &str, show: &mut dyn FnMut(Event)) {
-        let Ok(event) = serde_json::from_str::<Value>(line) else { return };
+    /// Returns whether the line ends a step.
+    pub fn follow(&mut self, line: &str, show: &mut dyn FnMut(Event)) -> bool {
+        let Ok(event) = serde_json::from_str::<Value>(line) else { return false };
         self.trace.session_id = self.trace.session_id.take().or_else(|| event["sessionID"].as_str().map(Into::into));
         match event["type"].as_str().unwrap_or_default() {
             "step_start" => self.step += 1,
-            "step_finish" => self.end_step(),
+            "step_finish" => return true,
             "text" => {
                 let text = event["part"]["text"].as_str().unwrap_or_default();
                 self.trace.answer.extend([text, "\n"]);
@@ -115,79 +123,206 @@ impl<'a> Follower<'a> {
                 self.trace.failure =
                     Some(error["data"]["message"].as_str().map_or_else(|| error.to_string(), Into::into));
             }
-            "tool_use" => self.tool(&event["part"], show),
+            "tool_use" => {
+                self.calls_in_step.push(Call::of(&event["part"], self.audit));
+                return self.step == 0;
+            }
             _ => {}
         }
+        false
     }
 
-    pub fn end_step(&mut self) {
-        for (path, lines) in std::mem::take(&mut self.reads_in_step) {
-            self.changed.get_mut(&path).into_iter().for_each(|(view, content)| view.show(lines.clone(), None, content));
+    pub fn saw(&mut self, changes: Vec<Change>) {
+        for change in changes {
+            let mut earlier = self.changes.iter_mut().rev().filter(|earlier| earlier.name == change.name);
+            if let Some(oldest) = earlier.nth(MOST_CONTENTS - 1) {
+                oldest.content = Vec::new();
+            }
+            self.changes.push(change);
         }
     }
 
-    fn tool(&mut self, part: &Value, show: &mut dyn FnMut(Event)) {
-        let state = &part["state"];
-        let args = state["input"].as_object().cloned().unwrap_or_default();
-        // A record does not say which opencode made it, but only the first has `filePath`.
-        let major = if args.contains_key("filePath") { Major::One } else { Major::Two };
-        let call = major.core_call(ToolCall::new(part["tool"].as_str().unwrap_or_default(), args));
-        let status = state["status"].as_str().unwrap_or_default();
-        // A call that failed or was refused has neither shown nor changed anything.
-        let (reads, edits) = if status == "completed" { self.effects(&call, state) } else { Default::default() };
-        for (path, intent) in &edits {
-            if let Some((view, _)) = self.changed.get_mut(path).filter(|(view, content)| !view.permits(intent, content))
-            {
-                *view = View::Current;
-                let violation =
-                    Violation { file: self.audit.name_of(path), step: self.step.max(1), tool: call.tool.clone() };
-                show(Event::Violation(&violation));
-                self.trace.violations.push(violation);
+    pub fn end_step(&mut self, show: &mut dyn FnMut(Event)) {
+        let calls = std::mem::take(&mut self.calls_in_step);
+        for happening in self.in_order(&calls) {
+            match happening {
+                Happening::Call(call) => self.judge(call, show),
+                Happening::Change(change, Some((claim, call))) => self.take_as_agents(change, claim, call, show),
+                Happening::Change(change, None) => {
+                    self.take_as_users(&change.name, change.hash.as_ref(), change.content)
+                }
             }
         }
-        let read = reads.iter().map(|(path, _)| self.audit.name_of(path)).collect();
-        let edited = edits.iter().map(|(path, _)| self.audit.name_of(path)).collect();
+        for (name, lines) in std::mem::take(&mut self.reads_in_step) {
+            let Some(unread) = self.unread.get_mut(&name) else { continue };
+            unread.view.show(lines, None, &unread.content);
+            if !unread.view.is_stale() {
+                self.accept(&name);
+            }
+        }
+    }
+
+    /// The changes that no call accounts for stay out of the baseline.
+    pub fn finish(mut self, show: &mut dyn FnMut(Event)) -> (Trace, Hashes) {
+        self.end_step(show);
+        (self.trace, self.baseline)
+    }
+
+    /// Leaves the changes that a later step may account for.
+    fn in_order<'c>(&mut self, calls: &'c [Call]) -> Vec<Happening<'c>> {
+        let end = calls.iter().filter_map(|call| Some(*call.period.as_ref()?.end())).max();
+        let mut all: Vec<_> = calls.iter().map(|call| (call.start(), Happening::Call(call))).collect();
+        let claim_on = |change: &Change| {
+            calls.iter().filter_map(|call| Some((call.claim_on(change)?, call))).max_by_key(|(claim, _)| *claim)
+        };
+        let (mut due, mut names) = (Vec::new(), BTreeSet::new());
+        for change in std::mem::take(&mut self.changes).into_iter().rev() {
+            let claim = claim_on(&change);
+            if claim.is_some() || Some(*change.period.end()) <= end || names.contains(&change.name) {
+                names.insert(change.name.clone());
+                due.push((change, claim));
+            } else {
+                self.changes.push(change);
+            }
+        }
+        self.changes.reverse();
+        // Periods can overlap, but one file's changes keep the order in which they were seen.
+        let mut last_of = BTreeMap::<String, SystemTime>::new();
+        for (change, claim) in due.into_iter().rev() {
+            let time = claim.map_or(*change.period.end(), |(_, call)| call.start().max(*change.period.start()));
+            let time = *last_of.entry(change.name.clone()).and_modify(|last| *last = time.max(*last)).or_insert(time);
+            all.push((time, Happening::Change(change, claim)));
+        }
+        all.sort_by_key(|(time, _)| *time);
+        all.into_iter().map(|(_, happening)| happening).collect()
+    }
+
+    fn judge(&mut self, call: &Call, show: &mut dyn FnMut(Event)) {
+        let reads = call.reads(self.audit, |name| Some(self.unread.get(name)?.content.clone()));
+        for (name, intent) in &call.edits {
+            if self.unread.get(name).is_some_and(|unread| !unread.view.permits(intent, &unread.content)) {
+                self.blame(name, call, show);
+                self.accept(name);
+            }
+        }
         self.trace.calls.push(TracedCall {
             step: self.step.max(1),
-            tool: call.tool,
-            status: status.into(),
-            read,
-            edited,
+            tool: call.tool.clone(),
+            status: call.status.clone(),
+            read: reads.iter().map(|(name, _)| name.clone()).collect(),
+            edited: call.edits.iter().map(|(name, _)| name.clone()).collect(),
         });
-        self.edited.extend(edits.into_iter().map(|(path, _)| path));
         self.reads_in_step.extend(reads);
-        if self.step == 0 {
-            self.end_step();
-        }
     }
 
-    #[expect(clippy::type_complexity, reason = "a pair of lists, used once")]
-    fn effects(&mut self, call: &ToolCall, state: &Value) -> (Vec<(PathBuf, Option<Lines>)>, Vec<(PathBuf, Intent)>) {
-        let (audit, output) = (self.audit, state["output"].as_str().unwrap_or_default());
-        let real = |spelt: &str| paths::resolve(&paths::absolute(spelt, &audit.project, &audit.home));
-        match call.tool.as_str() {
-            "read" => (
-                call.text("filePath").map(|path| (real(path), view::lines_shown(output))).into_iter().collect(),
-                Vec::new(),
-            ),
-            "bash" => {
-                let (text, cwd) = (call.text("command").unwrap_or_default(), real(call.text("workdir").unwrap_or(".")));
-                let reading = command::read(
-                    text,
-                    &Start { cwd: &cwd, home: &audit.home, variable: &|name| std::env::var(name).ok() },
-                );
-                self.ran_commands |= !reading.as_ref().is_ok_and(|reading| effects::only_reads(text, reading));
-                let (reading, has_failed) =
-                    (reading.unwrap_or_default(), state["metadata"]["exit"].as_i64().is_some_and(|code| code != 0));
-                let printed = effects::printed(&reading, output, |path| Some(self.changed.get(path)?.1.clone()));
-                let written =
-                    effects::written(&reading).filter(|_| !has_failed).map(|path| (path, Intent::Patch)).collect();
-                (printed.into_iter().map(|path| (path, None)).collect(), written)
+    /// `hash` is `None` for a deletion, which leaves nothing to read.
+    pub fn take_as_users(&mut self, name: &str, hash: Option<&String>, content: Vec<u8>) {
+        self.reads_in_step.retain(|(read, _)| read != name);
+        match hash.filter(|hash| self.baseline.get(name) != Some(hash)).cloned() {
+            Some(hash) => self.unread.insert(name.into(), Unread { view: View::stale(None), hash, content }),
+            None => self.unread.remove(name),
+        };
+    }
+
+    fn take_as_agents(&mut self, change: Change, claim: Claim, call: &Call, show: &mut dyn FnMut(Event)) {
+        let Change { name, hash, content, .. } = change;
+        match (self.unread.get_mut(&name), claim, &hash) {
+            // It has edited the part that it read, and the rest is still unread.
+            (Some(unread), Claim::Named, Some(hash)) => {
+                (unread.hash, unread.content) = (hash.clone(), content);
+                return;
             }
-            other => {
-                self.ran_commands |= matches!(other, "task" | "subagent");
-                (Vec::new(), effects::intents(call).into_iter().map(|(path, intent)| (real(&path), intent)).collect())
-            }
+            (Some(_), Claim::Command, _) => self.blame(&name, call, show),
+            (Some(_), Claim::Subagent, _) => self.trace.unverified.push(name.clone()),
+            _ => {}
         }
+        self.unread.remove(&name);
+        match hash {
+            Some(hash) => self.baseline.insert(name, hash),
+            None => self.baseline.remove(&name),
+        };
+    }
+
+    fn accept(&mut self, name: &str) {
+        self.baseline.extend(self.unread.remove_entry(name).map(|(name, unread)| (name, unread.hash)));
+    }
+
+    fn blame(&mut self, name: &str, call: &Call, show: &mut dyn FnMut(Event)) {
+        let violation = Violation { file: name.into(), step: self.step.max(1), tool: call.tool.clone() };
+        show(Event::Violation(&violation));
+        self.trace.violations.push(violation);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use serde_json::json;
+
+    use super::*;
+
+    /// The file's hash is `old` in the baseline. A story's steps are parted by `|`. In it, `10-20 edit` is a call
+    /// with its times, and `15=new` a change of the hash, to nothing for a deletion. Returns the verdict and the baseline.
+    fn outcome(story: &str) -> String {
+        let folder = tempfile::tempdir().unwrap();
+        let audit = Audit::init(&folder.path().join("config.json")).unwrap();
+        let mut follower = Follower::new(&audit, Hashes::from([("f".into(), "old".into())]));
+        for step in story.split('|') {
+            follower.follow(r#"{"type": "step_start"}"#, &mut |_| {});
+            for item in step.split(',').map(str::trim) {
+                if let Some((time, hash)) = item.split_once('=') {
+                    let time = SystemTime::UNIX_EPOCH + Duration::from_millis(time.parse().unwrap());
+                    let hash = (!hash.is_empty()).then(|| hash.into());
+                    follower.saw(vec![Change { name: "f".into(), hash, content: b"x".into(), period: time..=time }]);
+                    continue;
+                }
+                let (times, what) = item.split_once(' ').unwrap();
+                let [start, end] =
+                    <[_; 2]>::from(times.split_once('-').unwrap()).map(|time| time.parse::<u64>().unwrap());
+                let (tool, input) = match what {
+                    "read" | "edit" | "task" => (what, json!({ "filePath": "f", "oldString": "x" })),
+                    command => ("bash", json!({ "command": command })),
+                };
+                let exit = i32::from(what.contains("false"));
+                let (time, metadata) = (json!({ "start": start, "end": end }), json!({ "metadata": { "exit": exit } }));
+                let state = json!({ "status": "completed", "input": input, "time": time, "metadata": metadata });
+                let event = json!({ "type": "tool_use", "part": { "tool": tool, "state": state } });
+                follower.follow(&event.to_string(), &mut |_| {});
+            }
+            follower.end_step(&mut |_| {});
+        }
+        let (trace, baseline) = follower.finish(&mut |_| {});
+        let blamed = trace.violations.iter().map(|violation| format!("{} at {}", violation.tool, violation.step));
+        let all = blamed.chain(trace.unverified.iter().map(|_| "unverified".into()));
+        all.chain([baseline.get("f").map_or("gone", String::as_str).into()]).collect::<Vec<_>>().join(", ")
+    }
+
+    #[test]
+    fn a_change_is_the_agents_only_within_a_call_that_can_have_made_it() {
+        let cases = [
+            ("10-20 ./script, 15=agent", "agent"),
+            ("10-20 ./script, 30=user", "old"),
+            ("5=user, 10-20 ./script", "old"),
+            ("10-20 sleep 1, 15=user", "old"),
+            ("1=user, 10-20 ./script, 30=again", "old"),
+            ("10-20 edit, 15=agent, 30=user", "agent"),
+            ("1=user, 10-20 ./script, 15=agent", "bash at 1, agent"),
+            ("1=user, 10-20 ./script, 15=", "bash at 1, gone"),
+            ("1=user, 10-20 rm f, 15=", "bash at 1, gone"),
+            ("1=user, 10-20 task, 15=", "unverified, gone"),
+            ("1=user, 10-20 ./script, 30=", "old"),
+            ("1=user, 10-20 false && rm f", "old"),
+            ("1=user, 10-20 read | 30-40 ./script, 35=", "gone"),
+            ("1=user, 10-20 read, 35=agent | 30-40 edit", "agent"),
+            ("1=user, 10-20 read, 25=again", "user"),
+            ("1=user, 10-20 read, 25=again | 30-40 edit, 35=agent", "edit at 2, agent"),
+            ("1=user, 10-20 read, 25=again, 30-40 ls | 50-60 edit", "edit at 2, again"),
+            ("1=user, 5=old, 10-20 edit, 15=agent", "agent"),
+            ("15=agent, 30-40 read, 10-50 ./script", "agent"),
+        ];
+        let outcomes = cases.iter().map(|(story, wanted)| (story, outcome(story), wanted));
+        let wrong: Vec<_> = outcomes.filter(|(_, got, wanted)| got != *wanted).collect();
+        assert!(wrong.is_empty(), "{wrong:#?}");
     }
 }

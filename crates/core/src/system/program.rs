@@ -5,8 +5,10 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use super::lock::pause;
@@ -14,11 +16,15 @@ use crate::error::At;
 use crate::sandbox::Confinement;
 use crate::{Error, ErrorKind, Result, text};
 
-/// Of a longer output, only this much of the end is read.
+/// A longer output is an error, since part of a listing would pass for all of it.
 const MOST_OUTPUT: u64 = 512 << 20;
+/// Of longer errors, only this much of the end is read.
 const MOST_ERRORS: u64 = 64 << 10;
 #[cfg(unix)]
 const TIME_TO_TIDY_UP: Duration = Duration::from_millis(500);
+const LONGEST_SILENCE: Duration = Duration::from_millis(100);
+/// For a followed program, after it is told to stop.
+const TIME_TO_END: Duration = Duration::from_secs(3);
 
 pub(crate) struct Program<'a> {
     name: PathBuf,
@@ -139,21 +145,43 @@ impl<'a> Program<'a> {
         output
     }
 
-    /// For a terminal: hands over each line of stdout as it comes, with no time limit, and Ctrl-C reaches the program.
-    pub fn follow(self, on_line: &mut dyn FnMut(&str)) -> Result<Output> {
+    /// For a terminal: hands over each line of stdout as it comes, and `None` now and then while there is none.
+    /// It has no time limit, and Ctrl-C reaches the program. After a `Break` the program is ended.
+    pub fn follow(self, on_line: &mut dyn FnMut(Option<&str>) -> ControlFlow<()>) -> Result<Output> {
         let (path, folder) = (self.find()?, self.folder.clone().unwrap_or_else(|| ".".into()));
         let mut run = || {
-            let (stderr, mut command) = (scratch_file()?, Command::new(&path));
-            command.args(&self.args).current_dir(&folder).env("PWD", &folder);
-            let mut child =
-                command.stdin(file_holding(&self.input)?).stdout(Stdio::piped()).stderr(stderr.try_clone()?).spawn()?;
-            for line in
-                child.stdout.take().into_iter().flat_map(|stdout| io::BufRead::split(io::BufReader::new(stdout), b'\n'))
-            {
-                on_line(&String::from_utf8_lossy(&line?));
-            }
-            let status = Some(child.wait()?);
-            Ok(Output { stdout: Vec::new(), stderr: end_of(&stderr, MOST_ERRORS)?, status, limit: self.limit })
+            let (stderr, (reader, writer)) = (scratch_file()?, io::pipe()?);
+            let (sender, lines) = mpsc::channel();
+            std::thread::Builder::new().spawn(move || {
+                io::BufRead::split(io::BufReader::new(reader), b'\n').try_for_each(|line| sender.send(line))
+            })?;
+            let mut child = Command::new(&path)
+                .args(&self.args)
+                .current_dir(&folder)
+                .env("PWD", &folder)
+                .stdin(file_holding(&self.input)?)
+                .stdout(writer)
+                .stderr(stderr.try_clone()?)
+                .spawn()?;
+            let mut told_to_stop: Option<Instant> = None;
+            let status = loop {
+                let line = match lines.recv_timeout(LONGEST_SILENCE) {
+                    Ok(line) => Some(line?),
+                    Err(RecvTimeoutError::Timeout) => None,
+                    Err(RecvTimeoutError::Disconnected) => break child.wait()?,
+                };
+                if on_line(line.as_deref().map(String::from_utf8_lossy).as_deref()).is_break() && told_to_stop.is_none()
+                {
+                    interrupt(&child);
+                    told_to_stop = Some(Instant::now());
+                }
+                if told_to_stop.is_some_and(|since| since.elapsed() > TIME_TO_END) {
+                    child.kill()?;
+                    break child.wait()?;
+                }
+            };
+            let (stderr, status) = (end_of(&stderr, MOST_ERRORS)?, Some(status));
+            Ok(Output { stdout: Vec::new(), stderr, status, limit: self.limit })
         };
         run().at(&path)
     }
@@ -205,6 +233,9 @@ impl<'a> Program<'a> {
             }
             pause(started);
         };
+        if !self.merged && stdout.metadata()?.len() > MOST_OUTPUT {
+            return Err(io::Error::other(format!("it printed more than the limit of {} MiB", MOST_OUTPUT >> 20)));
+        }
         let stdout = if self.merged { Vec::new() } else { end_of(&stdout, MOST_OUTPUT)? };
         Ok(Output { stdout, stderr: end_of(&stderr, MOST_ERRORS)?, status, limit: self.limit })
     }
@@ -294,6 +325,17 @@ fn isolate(command: &mut Command, _detached: bool) {
     std::os::windows::process::CommandExt::creation_flags(command, CREATE_NO_WINDOW);
 }
 
+/// What Ctrl-C does, for a signal that reached this process alone.
+fn interrupt(child: &Child) {
+    #[cfg(unix)]
+    // SAFETY: the child is not reaped yet, so the id names nobody else.
+    unsafe {
+        libc::kill(child.id() as libc::pid_t, libc::SIGINT)
+    };
+    #[cfg(not(unix))]
+    let _ = child;
+}
+
 /// SIGTERM goes first, so that git removes its lock files.
 fn stop(child: &mut Child) {
     #[cfg(unix)]
@@ -304,4 +346,15 @@ fn stop(child: &mut Child) {
     }
     _ = child.kill();
     _ = child.wait();
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_output_over_the_limit_is_an_error_and_not_cut() {
+        let sparse = Program::shell(&format!("truncate -s {} /dev/stdout", MOST_OUTPUT + 1)).run();
+        assert!(sparse.err().unwrap().to_string().contains("more than the limit of 512 MiB"));
+    }
 }
