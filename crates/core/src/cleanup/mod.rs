@@ -102,7 +102,7 @@ pub(crate) fn obstacle(worktree: &Worktree, open_paths: &OpenPaths) -> Option<St
     if worktree.is_locked_by_user() {
         return Some("it is locked".into());
     }
-    let user = open_paths.user_of(&paths::resolve(&worktree.workdir))?;
+    let Some(user) = open_paths.user_of(&paths::resolve(&worktree.workdir)) else { return open_paths.doubt() };
     Some(format!("process {user} is running in it"))
 }
 

@@ -7,10 +7,11 @@ use bstr::ByteSlice;
 
 use super::history;
 use crate::Result;
+use crate::error::At;
 use crate::git::{self, Git, refs, store, transfer};
 use crate::setup::Setup;
 use crate::system::lock::{Lock, Mode};
-use crate::system::{files, os};
+use crate::system::{files, os, paths};
 use crate::worktree::mirror::Mirror;
 use crate::worktree::remove::TRASH;
 use crate::worktree::{Locked, Worktree};
@@ -18,15 +19,14 @@ use crate::worktree::{Locked, Worktree};
 /// Returns the bytes freed. Does nothing while any of the project's worktrees is in use.
 pub(super) fn trim(setup: &Setup, project_id: &str) -> Result<u64> {
     let any = Worktree::named(setup, project_id, "any")?;
-    _ = files::remove(&any.project_folder.join(TRASH));
+    if let Err(error) = files::remove(&any.project_folder.join(TRASH)) {
+        tracing::warn!(project_id, %error, "trash not emptied");
+    }
     if !any.store().exists() {
         return Ok(0);
     }
     let Some(_trimming) = Lock::attempt(&any.store_lock(), Mode::Exclusive)? else { return Ok(0) };
-    let mut worktrees = Worktree::names_in(setup, project_id)
-        .map(|name| Worktree::named(setup, project_id, &name))
-        .collect::<Result<Vec<_>>>()?;
-    worktrees.retain(|worktree| worktree.own_folder.exists());
+    let worktrees = all_worktrees(setup, &any)?;
     if worktrees.is_empty() {
         let freed = files::disk_use(&any.store());
         let doomed = any.project_folder.join(TRASH).join("store");
@@ -52,6 +52,17 @@ pub(super) fn trim(setup: &Setup, project_id: &str) -> Result<u64> {
             trim_store(&store, &mirrors.iter().map(|(index, mirror)| (&locks[*index], mirror)).collect::<Vec<_>>())?;
     }
     Ok(freed)
+}
+
+/// Every worktree that may borrow from the store. One that is missed would lose its history, so any doubt is an error.
+fn all_worktrees(setup: &Setup, any: &Worktree) -> Result<Vec<Worktree>> {
+    let folder = files::parent(&any.own_folder);
+    if files::exists(folder) {
+        // A link to a disk that is not mounted would list as empty.
+        std::fs::read_dir(folder).at(folder)?;
+    }
+    let entries = files::list(folder)?.into_iter().filter(|entry| !entry.file_type().is_ok_and(|kind| kind.is_file()));
+    entries.map(|entry| Worktree::named(setup, &any.project_id, &paths::name_of(&entry.path()))).collect()
 }
 
 fn trim_store(store: &Path, borrowers: &[(&Locked, &Mirror)]) -> Result<u64> {
@@ -96,6 +107,7 @@ fn trim_store(store: &Path, borrowers: &[(&Locked, &Mirror)]) -> Result<u64> {
     }
     // Whatever was just found in the source has to be in the store before the old copies go.
     store::fill(store, source.commondir())?;
+    store::sync(store)?;
     orphans.sort_by_key(|file| file.extension().is_none_or(|ending| ending != "idx"));
     let mut freed = 0;
     for file in orphans {

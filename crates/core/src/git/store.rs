@@ -10,11 +10,11 @@ use std::time::SystemTime;
 
 use bstr::ByteSlice;
 
-use crate::Result;
 use crate::error::At;
 use crate::system::os::Stat;
 use crate::system::stamp::is_too_fresh;
 use crate::system::{copy, files, parallel, paths};
+use crate::{Error, ErrorKind, Result};
 
 /// git follows alternates this deep.
 const MOST_ALTERNATES: usize = 6;
@@ -23,7 +23,7 @@ const MOST_PASSES: usize = 5;
 /// Links whatever the repository at `common` has and `store` lacks.
 pub(crate) fn fill(store: &Path, common: &Path) -> Result<()> {
     files::make_folder(&store.join("objects/pack"))?;
-    for _ in 0..MOST_PASSES {
+    until_whole(common, || {
         let folders = source_folders(common)?;
         let (packs, loose): (Vec<_>, Vec<_>) = folders.iter().partition(|(_, name)| name.ends_with("pack"));
         // A repack writes the pack and then deletes the loose files, so in this order nothing slips between.
@@ -32,51 +32,71 @@ pub(crate) fn fill(store: &Path, common: &Path) -> Result<()> {
         for (source, name) in packs {
             whole.push(link_folder(source, &store.join(name))?);
         }
-        if !whole.contains(&false) {
-            break;
+        Ok(!whole.contains(&false))
+    })
+    .inspect(|()| tracing::debug!(store = %store.display(), "object store filled"))
+}
+
+fn until_whole(common: &Path, pass: impl Fn() -> Result<bool>) -> Result<()> {
+    for _ in 0..MOST_PASSES {
+        if pass()? {
+            return Ok(());
         }
     }
-    tracing::debug!(store = %store.display(), "object store filled");
-    Ok(())
+    let message = format!(
+        "object files in {} kept vanishing while they were being linked. Try again when `git gc` there has ended",
+        common.display()
+    );
+    Err(Error::new(ErrorKind::Busy, message))
+}
+
+/// Waits until the disk has all that is in the store.
+pub(crate) fn sync(store: &Path) -> Result<()> {
+    files::walk(store, |entry| files::sync(&entry.path()).map(|()| true))
 }
 
 /// The store's files that the repository no longer has.
 pub(crate) fn orphans(store: &Path, common: &Path) -> Result<Vec<PathBuf>> {
-    let (sources, objects) = (object_folders(common), store.join("objects"));
+    let (sources, objects) = (object_folders(common)?, store.join("objects"));
+    // With one of these out of reach, the store may hold the only copy of what the repository's refs need.
+    sources.iter().try_for_each(|source| std::fs::read_dir(source).map(drop).at(source))?;
     let mut orphans = Vec::new();
     files::walk(&objects, |entry| {
-        let path = entry.path();
-        if !files::is_folder(entry) && !sources.iter().any(|source| source.join(paths::below(&path, &objects)).exists())
-        {
-            orphans.push(path);
+        let (path, mut is_needed) = (entry.path(), files::is_folder(entry));
+        for twin in sources.iter().map(|source| source.join(paths::below(&path, &objects))) {
+            is_needed = is_needed || twin.try_exists().at(&twin)?;
         }
+        orphans.extend((!is_needed).then_some(path));
         Ok(true)
     })?;
     Ok(orphans)
 }
 
 /// The repository's own object folder and those that it borrows from.
-fn object_folders(common: &Path) -> Vec<PathBuf> {
-    let mut folders = vec![common.join("objects")];
-    for index in 0..MOST_ALTERNATES {
-        let Some(folder) = folders.get(index).cloned() else { break };
-        let list = std::fs::read(folder.join("info/alternates")).unwrap_or_default();
-        let lines = list.lines().filter(|line| !line.is_empty() && !line.starts_with(b"#"));
-        folders.extend(lines.map(|line| folder.join(paths::from_bytes(line))));
+fn object_folders(common: &Path) -> Result<Vec<PathBuf>> {
+    let (mut folders, mut done) = (vec![common.join("objects")], 0);
+    for _ in 0..MOST_ALTERNATES {
+        for index in std::mem::replace(&mut done, folders.len())..done {
+            let (folder, list) = (folders[index].clone(), folders[index].join("info/alternates"));
+            let list = files::read(&list)?.unwrap_or_default();
+            let lines = list.lines().filter(|line| !line.is_empty() && !line.starts_with(b"#"));
+            folders.extend(lines.map(|line| folder.join(paths::from_bytes(line))));
+        }
     }
-    folders
+    Ok(folders)
 }
 
 /// Each folder that holds object files, with its name in the store.
 fn source_folders(common: &Path) -> Result<Vec<(PathBuf, PathBuf)>> {
     let mut folders = Vec::new();
-    for objects in object_folders(common) {
-        let holders =
-            files::entries(&objects).filter(|entry| entry.file_name().len() == 2 || entry.file_name() == "pack");
+    for objects in object_folders(common)? {
+        let holders = files::list(&objects)?
+            .into_iter()
+            .filter(|entry| entry.file_name().len() == 2 || entry.file_name() == "pack");
         folders.extend(holders.map(|entry| (entry.path(), Path::new("objects").join(entry.file_name()))));
     }
-    for first in files::entries(&common.join("lfs/objects")).filter(files::is_folder) {
-        let seconds = files::entries(&first.path()).filter(files::is_folder);
+    for first in files::list(&common.join("lfs/objects"))?.into_iter().filter(files::is_folder) {
+        let seconds = files::list(&first.path())?.into_iter().filter(files::is_folder);
         folders.extend(seconds.map(|second| (second.path(), paths::below(&second.path(), common).to_owned())));
     }
     Ok(folders)
@@ -84,7 +104,8 @@ fn source_folders(common: &Path) -> Result<Vec<(PathBuf, PathBuf)>> {
 
 /// False if a file vanished meanwhile. A folder that is done carries its source's change time, and is then skipped.
 fn link_folder(source: &Path, target: &Path) -> Result<bool> {
-    let Ok(stat) = source.metadata().map(|folder| Stat::from(&folder)) else { return Ok(false) };
+    let Some(folder) = files::optional(source.metadata()).at(source)? else { return Ok(false) };
+    let stat = Stat::from(&folder);
     let mark = target.metadata().ok().map(|folder| Stat::from(&folder).modified);
     match mark {
         Some(mark) if mark == stat.changed => return Ok(true),
@@ -92,7 +113,7 @@ fn link_folder(source: &Path, target: &Path) -> Result<bool> {
         None => files::make_folder(target)?,
     }
     let can_be_marked = !is_too_fresh(&stat, SystemTime::now());
-    let names = files::optional(std::fs::read_dir(source)).at(source)?.into_iter().flatten().flatten();
+    let names = files::list(source)?.into_iter();
     let mut names: Vec<_> =
         names.filter_map(|entry| entry.file_name().into_string().ok()).filter(|name| is_object_file(name)).collect();
     // A pack counts as present once its index is.
@@ -118,5 +139,39 @@ fn is_object_file(name: &str) -> bool {
                 && ["pack", "idx", "rev", "promisor", "mtimes"].contains(&ending)
         }
         None => name.bytes().all(|byte| byte.is_ascii_hexdigit()),
+    }
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_source_that_cannot_be_listed_neither_fills_a_store_nor_makes_orphans() {
+        type Spoil = fn(&Path);
+        let looped: Spoil = |path| std::os::unix::fs::symlink(path, path).unwrap();
+        let dangling: Spoil = |path| std::os::unix::fs::symlink("/no/such/folder", path).unwrap();
+        let unmounted: Spoil = |path| files::write(path, "/no/such/folder\n").unwrap();
+        // The path that is spoilt, and whether `fill` and `orphans` still succeed.
+        let cases = [
+            ("unrelated", looped, (true, true)),
+            ("objects", looped, (false, false)),
+            ("objects/ab", looped, (false, false)),
+            ("objects/cd", dangling, (false, true)),
+            ("objects/info/alternates", looped, (false, false)),
+            ("objects/info/alternates", unmounted, (true, false)),
+        ];
+        for (name, spoil, wanted) in cases {
+            let folder = tempfile::tempdir().unwrap();
+            let (store, common) = (folder.path().join("store"), folder.path().join("git"));
+            files::write(&common.join("objects/ab/cdef"), "").unwrap();
+            files::make_folder(&common.join("objects/info")).unwrap();
+            fill(&store, &common).unwrap();
+            files::remove(&common.join(name)).unwrap();
+            spoil(&common.join(name));
+            let found = orphans(&store, &common);
+            assert_eq!((fill(&store, &common).is_ok(), found.is_ok()), wanted, "{name}");
+            assert_eq!(found.unwrap_or_default(), [] as [PathBuf; 0], "{name}");
+        }
     }
 }
