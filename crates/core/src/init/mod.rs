@@ -63,7 +63,7 @@ impl FileOutcome {
     fn write(&self) -> Result<()> {
         let real = paths::resolve(&self.path);
         let mode = real.metadata().ok().map(|file| os::Stat::from(&file).mode & 0o777);
-        files::replace(&real, &self.text, mode.unwrap_or(0o666))?;
+        files::replace_synced(&real, &self.text, mode.unwrap_or(0o666))?;
         mode.map_or(Ok(()), |mode| os::set_mode(&real, mode).at(&real))
     }
 }

@@ -15,7 +15,7 @@ use crate::session::{binding, plain_id};
 use crate::system::lock::{Lock, Mode};
 use crate::system::{files, paths};
 use crate::worktree::Worktree;
-use crate::{Caller, Error, ErrorKind, Result};
+use crate::{Caller, Error, Result};
 
 const VERSION: u32 = 1;
 /// Without the letters that pass for digits.
@@ -115,17 +115,12 @@ impl Agent {
     }
 
     /// A damaged record counts as none: the next turn writes it again, and the mail beside it is intact.
-    fn stored(&self) -> Result<Option<Record>> {
-        let record = match files::read_json::<Record>(&self.record_file()) {
-            Err(error) if error.kind == ErrorKind::State => None,
-            other => other?,
-        };
-        files::check_version(&self.record_file(), record.as_ref().map_or(0, |record| record.version), VERSION)?;
-        Ok(record)
+    pub fn stored(&self) -> Result<Option<Record>> {
+        files::unless_damaged(files::read_record(&self.record_file(), VERSION))
     }
 
     pub fn record(&self) -> Option<Record> {
-        let mut record = self.stored().ok()??;
+        let mut record = self.stored().inspect_err(|error| tracing::warn!(%error, "agent not read")).ok()??;
         record.hosts = attendance::read_all(&self.folder.join("hosts"));
         record.hosts.retain(|host| presence::is_alive(&self.mailbox, &host.courier));
         Some(record)
@@ -145,7 +140,10 @@ impl Agent {
         let value = change(&mut record)?;
         attendance::write_changes(&self.folder.join("hosts"), &hosts, &std::mem::take(&mut record.hosts))?;
         if record != before {
-            files::write_json(&self.record_file(), &record)?;
+            // Mail finds its recipient by these. The rest changes with every turn, and is not worth a wait for the disk.
+            let is_address_new = (&record.session, &record.circle) != (&before.session, &before.circle);
+            let write = if is_address_new { files::write_record } else { files::write_json };
+            write(&self.record_file(), &record)?;
         }
         Ok(value)
     }

@@ -189,7 +189,7 @@ impl Courier {
             return Ok(());
         }
         let _lock = agent.lock()?;
-        agent.inbox().entries().into_iter().filter(is_entered).try_for_each(|entry| entry.remove())
+        agent.inbox().list()?.into_iter().filter(is_entered).try_for_each(|entry| entry.remove())
     }
 
     /// Call `settle` first, if anything is in doubt.
@@ -282,7 +282,7 @@ impl Courier {
     pub fn accepted(&self, session_id: &str) -> Result<()> {
         self.change(session_id, |agent, _| {
             let is_offered = |entry: &&Entry| entry.stage_with(&self.id) == Some(Stage::Offered);
-            let entries = agent.inbox().entries();
+            let entries = agent.inbox().list()?;
             entries.iter().filter(is_offered).try_for_each(|entry| entry.hand_to(&self.id, Stage::Accepted))
         })
     }

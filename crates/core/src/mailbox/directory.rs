@@ -54,14 +54,15 @@ impl Mailbox {
         if self.settings().reach == Reach::Everyone { self.all_circles() } else { vec![self.circle.clone()] }
     }
 
-    fn recent_handles(&self, circle: &Circle) -> Vec<String> {
-        let list = std::fs::read_to_string(self.circle_folder(circle).join("recent")).unwrap_or_default();
-        list.lines().filter_map(parse_name).collect()
+    fn recent_handles(&self, circle: &Circle) -> Result<Vec<String>> {
+        let list = files::read(&self.circle_folder(circle).join("recent"))?.unwrap_or_default();
+        Ok(String::from_utf8_lossy(&list).lines().filter_map(parse_name).collect())
     }
 
     /// Those of a circle that are running or ran lately, latest first.
     pub(super) fn recent(&self, circle: &Circle) -> impl Iterator<Item = (Agent, Record)> {
-        let known = self.recent_handles(circle).into_iter().filter_map(|handle| self.known(&handle));
+        let handles = self.recent_handles(circle).inspect_err(|error| tracing::warn!(%error, "agents not listed"));
+        let known = handles.unwrap_or_default().into_iter().filter_map(|handle| self.known(&handle));
         let mut stopped = 0;
         known.filter(move |(_, record)| {
             stopped += usize::from(record.hosts.is_empty());
@@ -70,11 +71,11 @@ impl Mailbox {
     }
 
     pub(super) fn put_first(&self, agent: &Agent) -> Result<()> {
-        if self.recent_handles(&self.circle).first() == Some(&agent.handle) {
+        if self.recent_handles(&self.circle)?.first() == Some(&agent.handle) {
             return Ok(());
         }
         let _lock = self.lock_circle()?;
-        let mut handles = self.recent_handles(&self.circle);
+        let mut handles = self.recent_handles(&self.circle)?;
         let count = handles.len();
         if count > MOST_STOPPED && count.is_multiple_of(SLACK) && !handles.contains(&agent.handle) {
             handles = self.recent(&self.circle).map(|(agent, _)| agent.handle).collect();
@@ -124,7 +125,7 @@ impl Mailbox {
         if holder.as_ref().is_some_and(|(holder, record)| holder.handle == name || !record.hosts.is_empty()) {
             return Err(Error::input(format!("another agent is called {PREFIX}{name}. Choose a different name")));
         }
-        files::replace(&self.name_file(&self.circle, &name), &agent.handle, 0o600)?;
+        files::replace_synced(&self.name_file(&self.circle, &name), &agent.handle, 0o600)?;
         agent.update(|record| Ok(record.name.replace(name)))?;
         Ok(holder.map(|(holder, _)| format!("A stopped agent had this name. It is now {PREFIX}{}.", holder.handle)))
     }
@@ -133,13 +134,13 @@ impl Mailbox {
     pub(super) fn tidy_circle(&self) -> Result<()> {
         let lock = self.lock_circle()?;
         let folder = self.circle_folder(&self.circle);
-        let is_gone = |handle: &str| !self.agent(handle).record_file().exists();
+        let is_gone = |handle: &str| matches!(self.agent(handle).record_file().try_exists(), Ok(false));
         for file in files::entries(&folder.join("names")).map(|entry| entry.path()) {
             if std::fs::read_to_string(&file).is_ok_and(|handle| is_gone(&handle)) {
                 files::remove(&file)?;
             }
         }
-        if self.recent_handles(&self.circle).iter().all(|handle| is_gone(handle)) {
+        if self.recent_handles(&self.circle)?.iter().all(|handle| is_gone(handle)) {
             files::remove(&folder.join("recent"))?;
             _ = std::fs::remove_dir(folder.join("names"));
             lock.discard();

@@ -3,13 +3,13 @@
 //! A file's name holds its place in the queue, its id and how far it has got, so every step is one
 //! rename. Whoever changes an inbox holds its agent's lock.
 
-use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::io::Write;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
 use crate::error::At;
-use crate::system::{files, paths};
+use crate::system::{files, os, paths};
 use crate::{Error, ErrorKind, Result};
 
 const VERSION: u32 = 1;
@@ -74,8 +74,7 @@ impl Entry {
 
     /// A file that a power cut spoilt is set aside, so that it does not hold up the rest.
     pub fn read(&self) -> Result<Option<Message>> {
-        match files::read_json::<Message>(&self.path) {
-            Ok(Some(message)) => files::check_version(&self.path, message.version, VERSION).map(|()| Some(message)),
+        match files::read_record(&self.path, VERSION) {
             Err(error) if error.kind == ErrorKind::State => {
                 tracing::error!(%error, "message set aside");
                 files::rename(&self.path, &self.path.with_file_name(format!("damaged-{}", self.id))).map(|()| None)
@@ -106,8 +105,8 @@ pub(super) struct Inbox {
     pub folder: PathBuf,
 }
 
-/// A message that survives a kill, and after `flush` a power cut too.
-pub(super) struct Stored(File, PathBuf);
+/// A message whose bytes are on the disk, but which is in no queue yet. It is deleted when dropped.
+pub(super) struct Draft(tempfile::TempPath);
 
 impl Inbox {
     pub fn at(folder: PathBuf) -> Self {
@@ -115,18 +114,36 @@ impl Inbox {
     }
 
     /// Oldest first.
-    pub fn entries(&self) -> Vec<Entry> {
-        let mut entries: Vec<_> = files::entries(&self.folder).filter_map(|file| Entry::parse(file.path())).collect();
+    pub fn list(&self) -> Result<Vec<Entry>> {
+        let mut entries: Vec<_> =
+            files::list(&self.folder)?.iter().filter_map(|file| Entry::parse(file.path())).collect();
         entries.sort_unstable_by_key(|entry| entry.number);
-        entries
+        Ok(entries)
+    }
+
+    /// For looking for mail, which stays where it is if that fails.
+    pub fn entries(&self) -> Vec<Entry> {
+        self.list().inspect_err(|error| tracing::error!(%error, "inbox not listed")).unwrap_or_default()
     }
 
     pub fn waiting(&self) -> impl Iterator<Item = Entry> + use<> {
         self.entries().into_iter().filter(|entry| entry.holder.is_none())
     }
 
-    pub fn add(&self, id: &str, message: &Message) -> Result<Stored> {
-        let entries = self.entries();
+    /// Slow, so it is done before the lock is taken.
+    pub fn draft(&self, message: &Message) -> Result<Draft> {
+        let write = || {
+            let create = || tempfile::Builder::new().prefix("tmp_").tempfile_in(&self.folder);
+            let mut draft = files::in_parent(&self.folder.join("tmp_"), create)?;
+            draft.write_all(&serde_json::to_vec_pretty(message)?)?;
+            os::sync(draft.as_file()).map(|()| Draft(draft.into_temp_path()))
+        };
+        write().at(&self.folder)
+    }
+
+    /// The message then survives a kill, and after `sync` a power cut too.
+    pub fn add(&self, id: &str, draft: Draft) -> Result<()> {
+        let entries = self.list()?;
         if entries.len() >= LONGEST_QUEUE {
             let message = format!(
                 "nothing was sent: {LONGEST_QUEUE} messages are waiting for that agent, which is the limit. \
@@ -135,19 +152,12 @@ impl Inbox {
             return Err(Error::new(ErrorKind::Busy, message));
         }
         let path = self.folder.join(format!("{}.{id}", entries.last().map_or(1, |last| last.number + 1)));
-        files::write_json(&path, message)?;
-        Ok(Stored(File::options().write(true).open(&path).at(&path)?, self.folder.clone()))
+        draft.0.persist(&path).map_err(|failure| failure.error).at(&path)
     }
-}
 
-impl Stored {
-    /// Slow, so it is left until the lock is released and the bell has rung. The message is on its way
-    /// by then, and an error would only have it sent twice.
-    pub fn flush(self) {
-        let sync_folder = |folder: &Path| File::open(folder)?.sync_all();
-        if let Err(error) = self.0.sync_data().and_then(|()| if cfg!(unix) { sync_folder(&self.1) } else { Ok(()) }) {
-            tracing::warn!(%error, "message not flushed");
-        }
+    /// Slow, so it is left until the lock is released and the bell has rung. The folder itself may be new.
+    pub fn sync(&self) -> Result<()> {
+        files::sync(&self.folder).and_then(|()| files::sync(files::parent(&self.folder)))
     }
 }
 

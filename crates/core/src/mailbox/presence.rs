@@ -4,7 +4,7 @@
 //! pipe on which a thread sleeps, so waiting costs nothing. Where there are no such pipes it is a
 //! plain file, whose length is polled.
 
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -118,8 +118,9 @@ fn make_pipe(_: &Path) {}
 
 /// Asks for a shared lock, so that two who look at once do not take each other for the host.
 pub(super) fn is_alive(mailbox: &Mailbox, courier: &str) -> bool {
-    File::open(lock_file(mailbox, courier))
-        .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    // A host that cannot be looked at counts as alive: a dead one's files are deleted, and its mail is given again.
+    files::optional(File::open(lock_file(mailbox, courier)))
+        .map_or(true, |file| file.is_some_and(|file| file.try_lock_shared().is_err()))
 }
 
 /// Removes the files of a host that was killed, and says whether it is dead.

@@ -15,12 +15,16 @@ const KEPT_FOR: Duration = DAY.saturating_mul(30);
 pub(crate) fn prune() -> Result<()> {
     let mailbox = Mailbox::of(Setup::current()?);
     let names_in = |folder| files::entries(&mailbox.folder(folder)).map(|entry| paths::name_of(&entry.path()));
-    let is_older = |path: &Path, limit| files::age(path).is_none_or(|age| age > limit);
+    let is_older = |path: &Path, limit| match files::age(path) {
+        Some(age) => age > limit,
+        None => matches!(path.try_exists(), Ok(false)),
+    };
     for agent in names_in("agents").map(|handle| mailbox.agent(&handle)) {
         let is_unused = || is_older(&agent.record_file(), KEPT_FOR) && is_older(&agent.inbox().folder, KEPT_FOR);
         if is_unused() {
             let _lock = agent.lock()?;
-            if is_unused() && agent.record().is_none_or(|record| record.hosts.is_empty()) {
+            // A record from a later release, or one that cannot be read, is not ours to judge.
+            if is_unused() && agent.stored().is_ok() && agent.record().is_none_or(|record| record.hosts.is_empty()) {
                 files::remove(&agent.folder)?;
             }
         }

@@ -99,13 +99,15 @@ fn post(mailbox: &Mailbox, sender: &Sender, to: (&Agent, &Record), body: &str, w
     let text = envelope::wrap(&id, &from, &sender.place(), reply, body);
     let message = Message::new(sender.agent().map(|agent| agent.handle.clone()), from, sender.chain(), text);
 
+    let draft = agent.inbox().draft(&message)?;
     // Under one lock with the look at its state, so a turn that ends meanwhile either sees the message or is rung.
     let lock = agent.lock()?;
     let record = agent.record().ok_or_else(|| Error::input("nothing was sent: that session has just been deleted"))?;
-    let stored = agent.inbox().add(&id, &message)?;
+    agent.inbox().add(&id, draft)?;
     drop(lock);
     agent.ring(&record);
-    stored.flush();
+    // The message is on its way, so an error would only have it sent twice.
+    let unsynced = agent.inbox().sync().inspect_err(|error| tracing::warn!(%error, "message not synced")).err();
     tracing::info!(from = message.from, to = agent.handle, bytes = body.len(), "message stored");
 
     let started = Instant::now();
@@ -116,7 +118,11 @@ fn post(mailbox: &Mailbox, sender: &Sender, to: (&Agent, &Record), body: &str, w
     let answer = (!wait.is_zero()).then(|| await_answer(sender, agent, &id, wait)).map(or_its_failure);
     let is_delivered = is_taken(agent, &id);
     let detail = if is_delivered { "it is in that agent's conversation" } else { reason_to_wait(agent) };
-    Ok(Sent { recipient: mailbox.identifier(agent, &record), is_delivered, detail: detail.into(), answer })
+    let detail = match unsynced.filter(|_| !is_delivered) {
+        Some(error) => format!("{detail}. A power cut before then could lose it ({error})"),
+        None => detail.into(),
+    };
+    Ok(Sent { recipient: mailbox.identifier(agent, &record), is_delivered, detail, answer })
 }
 
 /// The message has gone out, so an error would be taken for a reason to send it again.
@@ -127,7 +133,8 @@ fn or_its_failure(answer: Result<Answer>) -> Answer {
 fn is_taken(agent: &Agent, id: &str) -> bool {
     // Locked, since a listing can miss a file that is being renamed.
     agent.lock().is_ok_and(|_lock| {
-        let entry = agent.inbox().entries().into_iter().find(|entry| entry.id == id);
+        let Ok(entries) = agent.inbox().list() else { return false };
+        let entry = entries.into_iter().find(|entry| entry.id == id);
         entry.is_none_or(|entry| entry.holder.is_some_and(|(_, stage)| stage != Stage::Offered))
     })
 }

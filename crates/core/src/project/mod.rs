@@ -67,22 +67,25 @@ pub(crate) fn all(config: &Config) -> Result<Vec<Project>> {
     let registered = registered.map(|entry| Project::plain(config, entry.id, entry.name, entry.repo_path));
     let mut ids = HashSet::new();
     let mut projects: Vec<_> =
-        configured.chain(registered).chain(scanned(config)).filter(|project| ids.insert(project.id.clone())).collect();
+        configured.chain(registered).chain(scanned(config)?).filter(|project| ids.insert(project.id.clone())).collect();
     projects[config.projects.items.len()..].sort_by(|a, b| a.id.cmp(&b.id));
     Ok(projects)
 }
 
-fn scanned(config: &Config) -> impl Iterator<Item = Project> {
-    let folders = config.projects.items.is_empty().then(|| repositories_in(&config.projects.scan_dir));
-    folders
-        .into_iter()
-        .flatten()
-        .filter_map(|folder| Some(Project::plain(config, folder.file_name()?.to_str()?.into(), None, folder)))
+/// A main copy outside the workspace is protected only while it is listed, so a failed scan is an error.
+fn scanned(config: &Config) -> Result<impl Iterator<Item = Project>> {
+    let entries = if config.projects.items.is_empty() { files::list(&config.projects.scan_dir)? } else { Vec::new() };
+    let project = |folder: PathBuf| Some(Project::plain(config, folder.file_name()?.to_str()?.into(), None, folder));
+    Ok(repositories_among(entries).into_iter().filter_map(project))
 }
 
 /// What a scan of `folder` finds, in order.
 pub(crate) fn repositories_in(folder: &Path) -> Vec<PathBuf> {
-    let mut found: Vec<_> = files::entries(folder).map(|entry| entry.path()).collect();
+    repositories_among(files::entries(folder))
+}
+
+fn repositories_among(entries: impl IntoIterator<Item = std::fs::DirEntry>) -> Vec<PathBuf> {
+    let mut found: Vec<_> = entries.into_iter().map(|entry| entry.path()).collect();
     found.retain(|path| !paths::name_of(path).starts_with('.') && path.join(".git").exists());
     found.sort();
     found

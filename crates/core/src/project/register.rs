@@ -42,7 +42,13 @@ pub fn register_project(caller: &Caller, request: &Registration, progress: Progr
     if dir.is_empty() {
         return Err(Error::input("dir is empty. Give the repository's folder or its URL"));
     }
-    let bound = session.worktree().ok().flatten();
+    let bound = match session.worktree() {
+        // From another folder, a relative path could name, and move, another repository.
+        Err(error) if Path::new(dir).is_relative() && !dir.starts_with('~') && !remote::is_url(dir) => {
+            return Err(error);
+        }
+        other => other.ok().flatten(),
+    };
     let base = session.base(bound.as_ref());
     let spelt = paths::absolute(dir, base, &setup.home);
     let is_url = remote::is_url(dir) && !spelt.exists();

@@ -25,7 +25,7 @@ pub(crate) struct Entry {
 
 impl Entry {
     pub fn has_arrived(&self) -> bool {
-        self.moving_from.is_none() || self.repo_path.exists()
+        self.moving_from.is_none() || self.repo_path.try_exists().unwrap_or(true)
     }
 }
 
@@ -74,7 +74,7 @@ impl<'a> Registry<'a> {
     }
 
     pub fn save(&self) -> Result<()> {
-        files::write_json(&spare_file(self.config), &self.entries)?;
-        files::write_json(&file(self.config), &self.entries)
+        files::write_record(&spare_file(self.config), &self.entries)?;
+        files::write_record(&file(self.config), &self.entries)
     }
 }

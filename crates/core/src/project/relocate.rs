@@ -39,7 +39,7 @@ pub(super) fn settle(setup: &Setup, registry: &mut Registry) -> Result<Vec<Strin
     while let Some(index) = registry.entries.iter().position(|entry| entry.moving_from.is_some()) {
         let entry = &mut registry.entries[index];
         let (source, target) = (entry.moving_from.take().unwrap_or_default(), entry.repo_path.clone());
-        if target.exists() {
+        if target.try_exists().at(&target)? {
             notes.extend(remove_original(&source, &target));
             notes.extend(repair(setup, &source, &target).err().map(|error| format!("After the move, {error}.")));
         } else {
@@ -76,6 +76,7 @@ fn carry(source: &Path, target: &Path) -> Result<()> {
         libc::sync()
     };
     files::rename(&draft, target)?;
+    files::sync(files::parent(target))?;
     // If this fails the original stays, and `settle` says so.
     _ = std::fs::rename(source, beside(source, "moved"));
     Ok(())
@@ -103,7 +104,7 @@ fn repair(setup: &Setup, source: &Path, target: &Path) -> Result<()> {
     let (git, repository) = (Git::at(target), git::open(target)?);
     if repository.commondir().join("worktrees").is_dir() {
         // Linked worktrees inside the repository's folder have moved with it.
-        let links = files::entries(&repository.commondir().join("worktrees"));
+        let links = files::list(&repository.commondir().join("worktrees"))?.into_iter();
         let carried = links.filter_map(|admin| {
             let link = std::fs::read(admin.path().join("gitdir")).ok()?;
             let link = paths::from_bytes(link.trim_ascii_end()).into_owned();

@@ -6,6 +6,7 @@ use std::time::Duration;
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
+use crate::error::At;
 use crate::setup::Setup;
 use crate::system::files;
 use crate::system::lock::{Lock, Mode};
@@ -34,25 +35,28 @@ pub(crate) fn file(setup: &Setup, session: &str) -> PathBuf {
     setup.state(format!("{session}.json"))
 }
 
-pub(crate) fn read(setup: &Setup, session: &str) -> Result<Option<Binding>> {
-    let file = file(setup, session);
-    let damaged = || {
-        let message = "this session's state file is damaged, so its worktree is not known. No work is lost: \
-            call switch_project with the same project to go on";
-        Error::new(ErrorKind::State, message)
-    };
-    let Some(binding) = files::read_json::<Binding>(&file).map_err(|_| damaged())? else { return Ok(None) };
-    files::check_version(&file, binding.version, VERSION)?;
-    let is_plausible = binding.workdir.is_absolute() && binding.workdir.components().count() > 3;
-    if is_plausible { Ok(Some(binding)) } else { Err(damaged()) }
+fn damaged() -> Error {
+    let message = "this session's state file is damaged, so its worktree is not known. No work is lost: \
+        call switch_project with the same project to go on";
+    Error::new(ErrorKind::State, message)
 }
 
+pub(crate) fn read(setup: &Setup, session: &str) -> Result<Option<Binding>> {
+    let is_plausible = |binding: &Binding| binding.workdir.is_absolute() && binding.workdir.components().count() > 3;
+    match files::read_record(&file(setup, session), VERSION) {
+        Ok(Some(binding)) if !is_plausible(&binding) => Err(damaged()),
+        Err(error) if error.kind == ErrorKind::State => Err(damaged()),
+        other => other,
+    }
+}
+
+/// Replaces a damaged binding, but not one from a later release.
 pub(crate) fn write(setup: &Setup, session: &str, binding: &Binding) -> Result<()> {
     let binding = Binding { version: VERSION, ..binding.clone() };
-    if read(setup, session).ok().flatten().as_ref() == Some(&binding) {
+    if files::unless_damaged(read(setup, session))?.as_ref() == Some(&binding) {
         return Ok(());
     }
-    files::write_json(&file(setup, session), &binding)
+    files::write_record(&file(setup, session), &binding)
 }
 
 /// Every session that has a binding.
@@ -75,14 +79,15 @@ fn change_retired(setup: &Setup, change: impl FnOnce(&mut Vec<String>) -> Result
     let text = files::read(&retired_file(setup))?.unwrap_or_default();
     let mut lines = text.to_str_lossy().lines().map(String::from).collect();
     change(&mut lines)?;
-    files::replace(&retired_file(setup), lines[lines.len().saturating_sub(MOST_RETIRED)..].join("\n"), 0o600)
+    files::replace_synced(&retired_file(setup), lines[lines.len().saturating_sub(MOST_RETIRED)..].join("\n"), 0o600)
 }
 
 pub(crate) fn retire(setup: &Setup, bindings: &[(String, Binding)]) -> Result<()> {
     change_retired(setup, |lines| {
         for (session, binding) in bindings {
             let short = Binding { env: Environment::new(), ..binding.clone() };
-            lines.extend(serde_json::to_string(&short).map(|json| format!("<{session}>{json}")));
+            let json = serde_json::to_string(&short).map_err(std::io::Error::other).at(&retired_file(setup))?;
+            lines.push(format!("<{session}>{json}"));
         }
         Ok(())
     })?;
@@ -92,15 +97,22 @@ pub(crate) fn retire(setup: &Setup, bindings: &[(String, Binding)]) -> Result<()
     unchanged.into_iter().try_for_each(|(session, _)| files::remove(&file(setup, session)))
 }
 
-pub(crate) fn retired(setup: &Setup, session: &str) -> Result<Option<Binding>> {
+fn retired_line(setup: &Setup, session: &str) -> Result<Option<Vec<u8>>> {
     let (text, tag) = (files::read(&retired_file(setup))?.unwrap_or_default(), format!("<{session}>"));
-    let line = text.rfind(&tag).and_then(|start| text[start + tag.len()..].lines().next());
-    Ok(line.and_then(|line| serde_json::from_slice(line).ok()))
+    let start = text.rfind_iter(&tag).find(|start| *start == 0 || text[start - 1] == b'\n');
+    Ok(start.map(|start| text[start + tag.len()..].lines().next().unwrap_or_default().into()))
 }
 
+/// For showing only: one that cannot be read is none.
+pub(crate) fn retired(setup: &Setup, session: &str) -> Result<Option<Binding>> {
+    Ok(retired_line(setup, session)?.and_then(|line| serde_json::from_slice(&line).ok()))
+}
+
+/// The line becomes the binding as it is, so one that is damaged, or from a later release, refuses tools like any other.
 pub(super) fn revive(setup: &Setup, session: &str) -> Result<Option<Binding>> {
-    let Some(binding) = retired(setup, session)? else { return Ok(None) };
-    write(setup, session, &binding).map(|()| Some(binding))
+    let Some(line) = retired_line(setup, session)? else { return Ok(None) };
+    files::replace_synced(&file(setup, session), line, 0o600)?;
+    read(setup, session)
 }
 
 pub(crate) fn remove(setup: &Setup, session: &str) -> Result<()> {
