@@ -1,6 +1,6 @@
 //! What is settled at opencode's start: the changes to its own configuration, and how long it will live.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
@@ -11,7 +11,7 @@ use crate::sandbox::launcher;
 use crate::setup::Setup;
 use crate::system::program::Program;
 use crate::system::{files, paths};
-use crate::{Result, opencode2, permissions};
+use crate::{Caller, Effect, Major, Result, opencode2, permissions};
 
 /// The parts of opencode's configuration that the plugin changes.
 #[derive(Clone, Debug, Default)]
@@ -28,6 +28,29 @@ pub(crate) const SKILLS_FOLDER: &str = "skills";
 
 /// What the user's own opencode configuration has for skill folders and permissions, in each directory that this process serves.
 static SKILLS: Mutex<BTreeMap<PathBuf, (Vec<PathBuf>, Value)>> = Mutex::new(BTreeMap::new());
+
+/// The directories whose host was configured while the config was broken, and so without `[permissions]`.
+static WITHOUT_PERMISSIONS: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+
+/// Why a tool has to be refused, if the host would run it without the rules of `[permissions]`.
+pub(crate) fn missing_permissions(caller: &Caller, tool: &str) -> Option<String> {
+    let setup = match Setup::current() {
+        Ok(setup) => setup,
+        // The guard lets `read` have the config file alone, and the plugin's own tools fail by themselves.
+        Err(_) if ["read", "invalid"].contains(&tool) || crate::tools::is_ours(tool) => return None,
+        Err(error) => return Some(format!("{error}.")),
+    };
+    // opencode 2 asks for the rules at each call.
+    let directory = caller.directory.as_ref().filter(|_| caller.major == Major::One)?;
+    let is_lacking = setup.config.permissions.in_force().iter().any(|rule| rule.effect != Effect::Allow)
+        && WITHOUT_PERMISSIONS.lock().contains(directory)
+        && setup.serves(directory);
+    is_lacking.then(|| {
+        "opencode started while the settings of opencode-relay had a mistake, so it lacks the rules of [permissions]. \
+         Tools are refused until the user restarts opencode."
+            .into()
+    })
+}
 
 pub(crate) fn skill_folders() -> Vec<PathBuf> {
     SKILLS.lock().values().flat_map(|(folders, _)| folders.clone()).collect()
@@ -56,12 +79,16 @@ pub(crate) fn repository_root(directory: &Path) -> &Path {
     directory.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(Path::new("/"))
 }
 
-/// With a broken config it sets up the defaults, so that mending the file needs no restart.
+/// With a broken config it sets up the defaults, so that mending the file needs no restart, unless it has `[permissions]`.
 pub fn configure_host(directory: &Path, mut host: HostConfig) -> Result<HostConfig> {
     let home = Setup::defaults()?.home;
     let folders = host.skill_paths.iter().map(|folder| paths::absolute(folder, directory, &home)).collect();
     SKILLS.lock().insert(paths::resolve(directory), (folders, host.permission.clone().unwrap_or_default()));
-    let setup = Setup::current_or_defaults()?;
+    WITHOUT_PERMISSIONS.lock().remove(directory);
+    let setup = Setup::current().or_else(|_| {
+        WITHOUT_PERMISSIONS.lock().insert(directory.into());
+        Setup::defaults().map(Into::into)
+    })?;
     if !setup.serves(directory) {
         if setup.config.general.enabled && setup.config.output.is_on() {
             host.permission = Some(with_saved_outputs(&setup, as_map(host.permission.take())).into());

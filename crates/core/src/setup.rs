@@ -7,7 +7,7 @@ use std::time::Instant;
 use parking_lot::Mutex;
 
 use crate::config::{self, Config};
-use crate::policy::Places;
+use crate::policy::{PathRules, Places};
 use crate::project::{self, Project};
 use crate::system::stamp::Stamp;
 use crate::system::{files, os, paths};
@@ -21,6 +21,7 @@ pub(crate) struct Setup {
     pub config_file: PathBuf,
     pub config: Config,
     pub projects: Vec<Project>,
+    pub path_rules: PathRules,
     stamp: Stamp,
     pub loaded: Instant,
     places: OnceLock<Places>,
@@ -49,8 +50,7 @@ impl Setup {
         let setup = Self::load().map_err(|error| {
             tracing::error!(%error, "config not loaded");
             let message = format!(
-                "opencode-relay cannot use its settings. {error}. File tools and commands are refused until the user \
-                 mends that file"
+                "opencode-relay cannot use its settings. {error}. Tools are refused until the user mends that file"
             );
             Error::new(ErrorKind::Config, message)
         })?;
@@ -63,12 +63,22 @@ impl Setup {
         let before = Stamp::take(vec![config_file.clone()]);
         let config = config::load(&config_file, &home)?;
         log::direct_to(&config.general.log_file, config.general.log_level.into());
+        let path_rules = PathRules::new(&config.guard, &home).map_err(|error| error.during(config_file.display()))?;
 
         let watched = vec![config_file.clone(), config.projects.scan_dir.clone(), project::registry::file(&config)];
         let stamp = Some(Stamp::take(watched)).filter(|_| before.holds()).unwrap_or_default();
         let projects = project::all(&config)?;
         tracing::debug!(file = %config_file.display(), found = config_file.exists(), projects = projects.len(), "config loaded");
-        Ok(Self { home, config_file, config, projects, stamp, loaded: Instant::now(), places: OnceLock::new() })
+        Ok(Self {
+            home,
+            config_file,
+            config,
+            projects,
+            path_rules,
+            stamp,
+            loaded: Instant::now(),
+            places: OnceLock::new(),
+        })
     }
 
     /// For what has to go on while the config is broken.
@@ -85,6 +95,7 @@ impl Setup {
             config_file,
             config,
             projects: Vec::new(),
+            path_rules: PathRules::default(),
             stamp: Stamp::default(),
             loaded: Instant::now(),
             places: OnceLock::new(),
@@ -113,8 +124,11 @@ impl Setup {
     pub fn secure_state(&self) -> Result<()> {
         let folder = &self.config.paths.state_dir;
         files::make_private_folder(folder)?;
-        if folder.metadata().is_ok_and(|folder| os::Stat::from(&folder).mode & 0o077 != 0) {
-            _ = os::set_mode(folder, 0o700);
+        if folder.metadata().is_ok_and(|folder| os::Stat::from(&folder).mode & 0o077 != 0)
+            && let Err(error) = os::set_mode(folder, 0o700)
+        {
+            // Some file systems have no modes. The files that hold secrets are private by themselves.
+            tracing::warn!(folder = %folder.display(), %error, "the state folder is open to other users");
         }
         Ok(())
     }

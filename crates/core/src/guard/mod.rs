@@ -97,6 +97,9 @@ impl ToolCall {
 /// Never fails: a guard that cannot decide refuses.
 pub fn guard(caller: &Caller, call: ToolCall) -> Verdict {
     let call = &caller.major.core_call(call);
+    if let Some(reason) = crate::host::missing_permissions(caller, &call.tool) {
+        return Verdict::Deny(reason);
+    }
     let verdict = decide(caller, call).unwrap_or_else(|error| {
         if needs_no_policy(call) { Verdict::Allow(BTreeMap::new()) } else { Verdict::Deny(format!("{error}.")) }
     });

@@ -65,7 +65,7 @@ pub(crate) fn restrictions(setup: &Setup, directory: &Path) -> Value {
 
 /// The effect to apply in place of the `hosts` own. opencode 2 does not ask about what its rules deny.
 pub fn permission(directory: &Path, action: &str, resources: &[String], hosts: Effect) -> Effect {
-    // With a broken config the guard has refused whatever matters.
+    // With a broken config the guard has refused every tool.
     let Some(setup) = Setup::current().ok().filter(|setup| setup.config.general.enabled) else { return hosts };
     let names = [action, permission_for(action)];
     let is_about_it =

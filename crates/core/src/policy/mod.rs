@@ -12,11 +12,13 @@ mod rule;
 use std::hash::{Hash, Hasher};
 use std::path::{Path, PathBuf};
 
+pub(crate) use patterns::PathRules;
 use places::{Guarded, OPENCODES_CONFIG, PROGRAMS_ON_PATH};
 pub(crate) use places::{Places, ssh_control_folder};
 
 pub use rule::Rule;
 
+use crate::Result;
 use crate::config::GitDir;
 use crate::setup::Setup;
 use crate::system::{files, paths};
@@ -68,6 +70,8 @@ pub(crate) struct Policy<'a> {
     pub worktree: Option<&'a Worktree>,
     places: &'a Places,
     pub directory: PathBuf,
+    /// Where the links among opencode's configuration in `directory` lead.
+    linked_config: Vec<PathBuf>,
     /// These win over everything but a `deny_paths` match inside them.
     own: Vec<PathBuf>,
     /// Writable, unless protected.
@@ -87,11 +91,14 @@ impl<'a> Policy<'a> {
         });
         let remotes = worktree.into_iter().flat_map(|worktree| &worktree.record.remotes_on_disk);
         let (own, open) = (own.collect(), remotes.map(|remote| paths::resolve(remote)).collect());
+        let config = known_folders::OPENCODE_CONFIG[..3].iter().map(|name| directory.join(name));
+        let links = config.filter(|path| path.is_symlink()).chain(places::links_in(&directory.join(".opencode")));
         Self {
             setup,
             worktree,
             places: setup.places(),
             directory: paths::resolve(directory),
+            linked_config: links.map(|link| paths::resolve(&link)).collect(),
             own,
             open,
             programs: Vec::new(),
@@ -162,7 +169,9 @@ impl<'a> Policy<'a> {
                 Some((_, Guarded::Worktrees)) => Some(Zone::OtherWorktree),
                 Some((_, Guarded::State)) => Some(Zone::Hidden(HiddenBy::State)),
                 Some((_, Guarded::Other(what))) => Some(Zone::Protected(what)),
-                None => in_session(&known_folders::OPENCODE_CONFIG[..3]).then_some(Zone::Protected(OPENCODES_CONFIG)),
+                None => (in_session(&known_folders::OPENCODE_CONFIG[..3])
+                    || self.linked_config.iter().any(|known| known == folder))
+                .then_some(Zone::Protected(OPENCODES_CONFIG)),
             };
             if let Some(zone) = zone {
                 return if is_readable { Zone::Readable } else { zone };
@@ -235,37 +244,37 @@ impl<'a> Policy<'a> {
         let when_bound = places.writable.iter().chain(places.read_only_when_bound.keys()).filter(|_| self.is_bound());
         let fixed = guarded.map(|(path, _)| path).chain(when_bound).chain(places.pattern_paths());
         let in_session = known_folders::OPENCODE_CONFIG[..3].iter().map(|name| self.directory.join(name));
-        let fixed = fixed.chain(self.lent.iter().map(|(folder, _)| folder));
+        let fixed = fixed.chain(self.lent.iter().map(|(folder, _)| folder)).chain(&self.linked_config);
         fixed.chain(&self.own).chain(&self.open).chain(&self.programs).cloned().chain(in_session)
     }
 
     /// Equal for two policies of one `Setup` whose `boundaries` and zones are.
     pub fn key(&self) -> u64 {
         let mut hasher = xxhash_rust::xxh3::Xxh3::new();
-        let lists = [std::slice::from_ref(&self.directory), &self.own, &self.open, &self.programs];
+        let lists = [std::slice::from_ref(&self.directory), &self.linked_config, &self.own, &self.open, &self.programs];
         lists.iter().for_each(|list| list.iter().map(|path| path.as_os_str()).collect::<Vec<_>>().hash(&mut hasher));
         self.lent.iter().for_each(|(path, zone)| (path.as_os_str(), zone.is_writable()).hash(&mut hasher));
         hasher.finish()
     }
 
     /// What a glob such as `**/.env` hides at the top of the worktree. Only ignored files: git would
-    /// take a hidden one that it tracks, or could add, for damaged.
-    pub fn hidden_at_the_top(&self) -> Vec<PathBuf> {
+    /// take a hidden one that it tracks, or could add, for damaged. Where git cannot tell, the file is hidden.
+    pub fn hidden_at_the_top(&self) -> Result<Vec<PathBuf>> {
         let (Some(worktree), Some(root), true) = (self.worktree, self.own.first(), self.places.denied.has_globs())
         else {
-            return Vec::new();
+            return Ok(Vec::new());
         };
-        let mut hidden: Vec<_> = files::entries(root).map(|entry| entry.path()).collect();
+        let mut hidden: Vec<_> = files::list(root)?.iter().map(|entry| entry.path()).collect();
         hidden.retain(|path| self.is_denied(path) && !path.is_symlink());
         let repository = (!hidden.is_empty()).then(|| worktree.repository().ok()).flatten();
         let with_files =
             |mut repository: git2::Repository| repository.set_workdir(root, false).ok().map(|()| repository);
-        let Some(repository) = repository.and_then(with_files) else { return Vec::new() };
+        let Some(repository) = repository.and_then(with_files) else { return Ok(hidden) };
         let is_tracked = |name: &Path| repository.head().and_then(|head| head.peel_to_tree()?.get_path(name)).is_ok();
         hidden.retain(|path| {
             let name = paths::below(path, root);
-            repository.is_path_ignored(name).unwrap_or(false) && !is_tracked(name)
+            repository.is_path_ignored(name).unwrap_or(true) && !is_tracked(name)
         });
-        hidden
+        Ok(hidden)
     }
 }

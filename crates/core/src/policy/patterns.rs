@@ -5,14 +5,36 @@ use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
-use crate::config::PathPattern;
+use crate::config::{Guard, PathPattern};
 use crate::system::{files, paths};
 use crate::wildcard::has_wildcard;
+use crate::{Error, ErrorKind, Result, text};
 
 /// How many folder entries are looked at to turn globs into paths that a kernel can hide.
 const MOST_ENTRIES: usize = 5000;
 
-#[derive(Default)]
+/// The config's patterns. They are compiled as it loads, so that one which cannot be is a mistake like any other.
+#[derive(Clone, Default)]
+pub(crate) struct PathRules {
+    pub(super) denied: Patterns,
+    /// These open a place, whatever else applies to it.
+    pub(super) allowed: Patterns,
+    /// These only lift `deny_paths`: `**/.env.example` must not open the one in a main copy.
+    pub(super) allowed_anywhere: Patterns,
+}
+
+impl PathRules {
+    pub fn new(guard: &Guard, home: &Path) -> Result<Self> {
+        let allowed = |floats: bool| {
+            Patterns::new(guard.allow_paths.iter().filter(|pattern| is_floating(pattern) == floats), home)
+                .map_err(|error| error.during("guard.allow_paths"))
+        };
+        let denied = Patterns::new(guard.deny_paths.iter(), home).map_err(|error| error.during("guard.deny_paths"))?;
+        Ok(Self { denied, allowed: allowed(false)?, allowed_anywhere: allowed(true)? })
+    }
+}
+
+#[derive(Clone, Default)]
 pub(crate) struct Patterns {
     /// Spelt as given and with links resolved, as is the start of every glob.
     literal: HashSet<PathBuf>,
@@ -22,26 +44,26 @@ pub(crate) struct Patterns {
 }
 
 /// A pattern such as `**/.env` or `*.pem`, which names no folder and matches anywhere.
-pub(super) fn is_floating(pattern: &PathPattern) -> bool {
+fn is_floating(pattern: &PathPattern) -> bool {
     let path = Path::new(&pattern.0);
     !path.has_root() && !path.starts_with("~")
 }
 
 impl Patterns {
-    pub fn new<'a>(patterns: impl Iterator<Item = &'a PathPattern>, home: &Path) -> Self {
+    pub fn new<'a>(patterns: impl Iterator<Item = &'a PathPattern>, home: &Path) -> Result<Self> {
         let (mut result, mut globs) = (Self::default(), GlobSetBuilder::new());
-        let mut add_glob = |text: String| {
-            let mut glob = GlobBuilder::new(&text);
-            _ = glob
-                .literal_separator(true)
-                .case_insensitive(!cfg!(target_os = "linux"))
-                .build()
-                .map(|glob| globs.add(glob));
+        let mut add_glob = |glob: String| {
+            let built =
+                GlobBuilder::new(&glob).literal_separator(true).case_insensitive(!cfg!(target_os = "linux")).build();
+            built.map(|glob| _ = globs.add(glob)).map_err(|error| {
+                let (glob, cause) = (text::shortened(&glob, 200), error.kind());
+                Error::new(ErrorKind::Config, format!("the glob {glob:?} cannot be used ({cause}). Correct it"))
+            })
         };
         for pattern in patterns {
             let text = pattern.0.trim_end_matches('/').trim_end_matches("/**");
             if is_floating(pattern) {
-                add_glob(format!("**/{}", text.trim_start_matches("./").trim_start_matches("**/")));
+                add_glob(format!("**/{}", text.trim_start_matches("./").trim_start_matches("**/")))?;
                 result.searches.push((paths::resolve(home), 1));
                 continue;
             }
@@ -57,8 +79,8 @@ impl Patterns {
             }
             for folder in HashSet::from([spelt, real]) {
                 if !rest.is_empty() {
-                    let prefix = String::from_utf8_lossy(&paths::to_bytes(&folder)).into_owned();
-                    add_glob(format!("{}/{}", globset::escape(prefix.trim_end_matches('/')), rest.join("/")));
+                    let prefix = String::from_utf8_lossy(&paths::to_bytes(&folder)).replace('\\', r"\\");
+                    add_glob(format!("{}/{}", globset::escape(prefix.trim_end_matches('/')), rest.join("/")))?;
                 }
                 // Brackets and braces are also ordinary characters in a name, as in `app/[id]`.
                 if !text.contains(['*', '?']) {
@@ -68,8 +90,13 @@ impl Patterns {
         }
         result.searches.sort();
         result.searches.dedup();
-        result.globs = globs.build().unwrap_or_default();
-        result
+        result.globs = globs.build().map_err(|_| {
+            Error::new(
+                ErrorKind::Config,
+                "the globs are too many or too intricate to compile. Use fewer or simpler ones",
+            )
+        })?;
+        Ok(result)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -116,7 +143,7 @@ mod tests {
     use super::*;
 
     fn covers(pattern: &str, path: &str) -> bool {
-        Patterns::new([PathPattern(pattern.into())].iter(), "/no [home]".as_ref()).covers(path.as_ref(), None)
+        Patterns::new([PathPattern(pattern.into())].iter(), "/no [home]".as_ref()).unwrap().covers(path.as_ref(), None)
     }
 
     #[test]
@@ -141,6 +168,22 @@ mod tests {
         ];
         let wrong: Vec<_> = cases.iter().filter(|(pattern, path, wanted)| covers(pattern, path) != *wanted).collect();
         assert!(wrong.is_empty(), "{wrong:#?}");
+    }
+
+    #[test]
+    fn a_glob_that_cannot_be_compiled_is_an_error_and_not_dropped() {
+        let huge = "?".repeat(200_000);
+        for (pattern, wanted) in [(r"keys\/", "cannot be used"), (&huge, "too intricate")] {
+            let pattern = PathPattern::try_from(pattern.to_owned()).unwrap();
+            let error = Patterns::new([pattern].iter(), "/home".as_ref()).err().unwrap();
+            assert!(error.to_string().contains(wanted), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_backslash_in_home_is_no_escape() {
+        let patterns = Patterns::new([PathPattern("~/*.pem".into())].iter(), r"/home/corp\me".as_ref()).unwrap();
+        assert!(patterns.covers(r"/home/corp\me/key.pem".as_ref(), None));
     }
 
     proptest! {

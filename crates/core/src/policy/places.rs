@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use super::known_folders::{self, CACHES, expand};
-use super::patterns::{Patterns, is_floating};
+use super::patterns::{PathRules, Patterns};
+use crate::install;
 use crate::setup::{Setup, folder_variable};
 use crate::system::paths::Resolver;
 use crate::system::{files, paths};
-use crate::{git, install};
 
 pub(crate) const OPENCODES_CONFIG: &str = "opencode's configuration";
 pub(crate) const PROGRAMS_ON_PATH: &str = "a folder of programs on PATH";
@@ -37,9 +37,7 @@ pub(crate) struct Places {
     pub(super) readable: HashSet<PathBuf>,
     pub(super) read_only_when_bound: HashMap<PathBuf, &'static str>,
     pub(super) denied: Patterns,
-    /// These open a place, whatever else applies to it.
     pub(super) allowed: Patterns,
-    /// These only lift `deny_paths`: `**/.env.example` must not open the one in a main copy.
     pub(super) allowed_anywhere: Patterns,
     pub(super) pattern_paths: OnceLock<Vec<PathBuf>>,
 }
@@ -69,6 +67,7 @@ impl Places {
         let readable =
             table(known_folders::HANDED_OVER).chain(table(known_folders::DEPENDENCY_SOURCES)).chain(toolchains);
         let readable = readable.chain(crate::host::skill_folders()).filter(|folder| !home.starts_with(folder));
+        let PathRules { denied, allowed, allowed_anywhere } = setup.path_rules.clone();
         Self {
             plans: real(home.join(".opencode")).join("plan"),
             state: real(setup.config.paths.state_dir.clone()),
@@ -77,9 +76,9 @@ impl Places {
             readable: readable.map(&mut real).collect(),
             guarded: guarded(setup).into_iter().map(|(path, what)| (real(path), what)).collect(),
             read_only_when_bound,
-            denied: Patterns::new(guard.deny_paths.iter(), home),
-            allowed: Patterns::new(guard.allow_paths.iter().filter(|pattern| !is_floating(pattern)), home),
-            allowed_anywhere: Patterns::new(guard.allow_paths.iter().filter(|pattern| is_floating(pattern)), home),
+            denied,
+            allowed,
+            allowed_anywhere,
             pattern_paths: OnceLock::new(),
         }
     }
@@ -104,10 +103,7 @@ fn guarded(setup: &Setup) -> Vec<(PathBuf, Guarded)> {
     let opencodes = known_folders::OPENCODE_CONFIG.iter().map(|entry| expand(setup, entry));
     let opencodes = opencodes.chain(["OPENCODE_CONFIG", "OPENCODE_CONFIG_DIR"].into_iter().filter_map(folder_variable));
     let mut all: Vec<_> = opencodes.map(|path| (path, Guarded::Other(OPENCODES_CONFIG))).collect();
-    // A dotfile manager links single files into the config folder.
-    let linked = files::entries(&expand(setup, "$CONFIG/opencode"))
-        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
-    all.extend(linked.map(|entry| (entry.path(), Guarded::Other(OPENCODES_CONFIG))));
+    all.extend(links_in(&expand(setup, "$CONFIG/opencode")).map(|link| (link, Guarded::Other(OPENCODES_CONFIG))));
     all.extend(install::folders().into_iter().map(|folder| (folder, Guarded::Other("the plugin's installation"))));
     all.extend(
         [setup.config_file.clone(), setup.config_folder()]
@@ -126,10 +122,24 @@ fn guarded(setup: &Setup) -> Vec<(PathBuf, Guarded)> {
     all
 }
 
+/// A dotfile manager links single files into a config folder.
+pub(super) fn links_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    files::entries(folder)
+        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()))
+        .map(|entry| entry.path())
+}
+
 /// A main copy that is a linked worktree or a submodule keeps its branches elsewhere.
 fn outside_git_dir(main_copy: &Path) -> Option<PathBuf> {
-    let is_link = main_copy.join(".git").symlink_metadata().is_ok_and(|entry| !entry.is_dir());
-    let common = is_link.then(|| git::open(main_copy).ok())??.commondir().to_owned();
+    let link = main_copy.join(".git");
+    link.symlink_metadata().ok().filter(|entry| !entry.is_dir())?;
+    // Read by hand, since a repository that libgit2 cannot open needs protecting too.
+    let pointer = |file: PathBuf, prefix: &str| {
+        let text = std::fs::read(&file).ok()?;
+        Some(files::parent(&file).join(paths::from_bytes(text.strip_prefix(prefix.as_bytes())?.trim_ascii())))
+    };
+    let git_dir = if link.is_dir() { link } else { pointer(link, "gitdir:")? };
+    let common = paths::resolve(&pointer(git_dir.join("commondir"), "").unwrap_or(git_dir));
     (!common.starts_with(paths::resolve(main_copy))).then_some(common)
 }
 
@@ -147,4 +157,31 @@ pub(crate) fn ssh_control_folder(home: &Path) -> Option<PathBuf> {
 /// A folder that holds only sockets can be writable; `~/.ssh` itself and HOME cannot.
 fn ssh_socket_folder(setup: &Setup) -> Option<PathBuf> {
     ssh_control_folder(&setup.home).filter(|folder| !setup.home.join(".ssh").starts_with(folder))
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_git_directory_outside_the_main_copy_is_found_without_opening_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = paths::resolve(folder.path());
+        let contents = [
+            ("real/.git/worktrees/linked/commondir", "../..\n"),
+            ("linked/.git", "gitdir: ../real/.git/worktrees/linked\n"),
+            ("submodule/.git", "gitdir: ../real/.git/modules/lib\n"),
+            ("inside/.git", "gitdir: ./.bare\n"),
+        ];
+        contents.iter().for_each(|(name, content)| files::write(&root.join(name), content).unwrap());
+        let cases = [
+            ("real", None),
+            ("inside", None),
+            ("linked", Some("real/.git")),
+            ("submodule", Some("real/.git/modules/lib")),
+        ];
+        for (main_copy, wanted) in cases {
+            assert_eq!(outside_git_dir(&root.join(main_copy)), wanted.map(|name| root.join(name)), "{main_copy}");
+        }
+    }
 }

@@ -29,7 +29,7 @@ impl Policy<'_> {
         let matching = |patterns: &[PathPattern]| {
             let covers = |pattern: &&PathPattern| {
                 let alone = Patterns::new([*pattern].into_iter(), &self.setup.home);
-                alone.covers(real, None) || alone.covers(&entry, None)
+                alone.is_ok_and(|alone| alone.covers(real, None) || alone.covers(&entry, None))
             };
             patterns.iter().find(covers).map(|pattern| format!("it matches {:?}", pattern.0)).unwrap_or_default()
         };

@@ -69,7 +69,7 @@ pub(crate) fn refresh(setup: &Setup, directory: &Path, link: &Path) -> Result<()
         Sandbox::Enforced(backend) if setup.serves(directory) => {
             let policy = Policy::new(setup, directory, None);
             plan::prepare_folders(&policy, &Environment::new());
-            plan::from_policy(&policy, backend).encode_for(&program)
+            plan::from_policy(&policy, backend)?.encode_for(&program)
         }
         _ => Plan::unconfined(program).encode(),
     };
@@ -103,10 +103,13 @@ pub(super) fn is_ignored_by_host(link: &Path) -> bool {
 /// The launcher deletes its ticket, so one that outlives its command shows that the host ran another shell.
 /// Returns whether that is news. It is remembered on disk, since the next message may get a new process.
 pub(crate) fn check_receipt(link: &Path, ticket: &Path) -> bool {
-    let was_ignored = std::fs::remove_file(ticket).is_ok();
+    let was_ignored = files::parent(ticket).ends_with(TICKETS) && std::fs::remove_file(ticket).is_ok();
     let is_news = was_ignored != is_ignored_by_host(link);
     if is_news {
-        _ = if was_ignored { files::write(&ignored_marker(link), "") } else { files::remove(&ignored_marker(link)) };
+        let noted =
+            if was_ignored { files::write(&ignored_marker(link), "") } else { files::remove(&ignored_marker(link)) };
+        _ = noted
+            .inspect_err(|error| tracing::error!(%error, was_ignored, "the host's use of the launcher not recorded"));
     }
     is_news && was_ignored
 }

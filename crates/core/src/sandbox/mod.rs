@@ -34,7 +34,7 @@ pub(crate) struct Confinement {
 impl Confinement {
     fn new(policy: &Policy, backend: Backend, environment: &Environment, command: &str) -> Result<Self> {
         plan::prepare_folders(policy, environment);
-        let plan = plan::from_policy(policy, backend);
+        let plan = plan::from_policy(policy, backend)?;
         let variables = variables::for_tools(policy, &plan, environment, command);
         Ok(Self { plan, launcher: install::launcher(), tickets: launcher::tickets(policy.setup)?, variables })
     }

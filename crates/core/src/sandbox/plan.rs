@@ -7,6 +7,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use relay_shell::{Access, Backend, Plan, Rule};
 
+use crate::Result;
 use crate::config::GitDir;
 use crate::git::refs;
 use crate::policy::known_folders::{CACHES, Cache, configured_caches};
@@ -29,22 +30,22 @@ pub(crate) fn access(zone: Zone) -> Access {
 }
 
 /// The plan's `program` is left empty. It is not worked out anew for every command: there may be a thousand rules.
-pub(super) fn from_policy(policy: &Policy, backend: Backend) -> Arc<Plan> {
+pub(super) fn from_policy(policy: &Policy, backend: Backend) -> Result<Arc<Plan>> {
     type Key = (std::time::Instant, u64, Backend, Option<PathBuf>, Vec<(PathBuf, Access)>);
     static KNOWN: Mutex<Vec<(Key, Arc<Plan>)>> = Mutex::new(Vec::new());
-    let mut from_disk: Vec<_> = policy.hidden_at_the_top().into_iter().map(|path| (path, Access::Hidden)).collect();
+    let mut from_disk: Vec<_> = policy.hidden_at_the_top()?.into_iter().map(|path| (path, Access::Hidden)).collect();
     if let Some(worktree) = policy.worktree.filter(|worktree| worktree.kind() == GitDir::Shared) {
-        from_disk.extend(shared_git_dir(worktree, backend));
+        from_disk.extend(shared_git_dir(worktree, backend)?);
     }
     let store = policy.worktree.map(|worktree| paths::resolve(&worktree.store()));
     let (mut known, key) = (KNOWN.lock(), (policy.setup.loaded, policy.key(), backend, store, from_disk));
     if let Some((_, plan)) = known.iter().find(|(known, _)| *known == key) {
-        return plan.clone();
+        return Ok(plan.clone());
     }
     let plan = Arc::new(work_out(policy, backend, key.3.clone(), &key.4));
     known.truncate(REMEMBERED_POLICIES);
     known.insert(0, (key, plan.clone()));
-    plan
+    Ok(plan)
 }
 
 fn work_out(policy: &Policy, backend: Backend, store: Option<PathBuf>, from_disk: &[(PathBuf, Access)]) -> Plan {
@@ -63,11 +64,12 @@ fn work_out(policy: &Policy, backend: Backend, store: Option<PathBuf>, from_disk
 }
 
 /// git makes `packed-refs.lock` and `config.lock` directly in the main copy's `.git`, so that folder has to be writable.
-fn shared_git_dir(worktree: &Worktree, backend: Backend) -> Vec<(PathBuf, Access)> {
+fn shared_git_dir(worktree: &Worktree, backend: Backend) -> Result<Vec<(PathBuf, Access)>> {
     let common = paths::resolve(&worktree.common_dir());
     let mut rules = vec![(common.clone(), Access::Write)];
     if backend != Backend::Landlock {
-        let head = std::fs::read_to_string(common.join("HEAD")).unwrap_or_default();
+        let head = files::read(&common.join("HEAD"))?.unwrap_or_default();
+        let head = String::from_utf8_lossy(&head);
         let checked_out =
             head.trim().strip_prefix("ref: ").filter(|name| *name != refs::branch(&worktree.record.branch));
         rules.extend(
@@ -78,7 +80,7 @@ fn shared_git_dir(worktree: &Worktree, backend: Backend) -> Vec<(PathBuf, Access
                 .map(|name| (paths::resolve(&common.join(name)), Access::Read)),
         );
     }
-    rules
+    Ok(rules)
 }
 
 /// A kernel can only protect, or open up, what exists. Done once for each load of the config and each worktree.

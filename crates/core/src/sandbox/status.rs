@@ -1,6 +1,7 @@
 //! Which sandbox, if any, a command will really get.
 
 use std::path::Path;
+use std::time::Instant;
 
 use parking_lot::Mutex;
 use relay_shell::{Backend, PROBE_FLAG};
@@ -41,7 +42,7 @@ impl Sandbox {
         }
         let mut causes = Vec::new();
         for &backend in candidates {
-            match probe(backend) {
+            match probe(setup, backend) {
                 Ok(None) => return Self::Enforced(backend),
                 Ok(Some(cause)) => causes.push(format!("{}: {cause}", backend.name())),
                 Err(error) => {
@@ -106,21 +107,58 @@ impl Sandbox {
     }
 }
 
-/// Why the back end cannot be used, if it cannot. The kernel's answer is asked for once in a process.
-fn probe(backend: Backend) -> Result<Option<String>> {
-    static ANSWERS: Mutex<Vec<(Backend, Option<String>)>> = Mutex::new(Vec::new());
-    let launcher = install::launcher();
-    let mut answers = ANSWERS.lock();
-    if let Some((_, answer)) = answers.iter().find(|(asked, _)| *asked == backend).filter(|_| launcher.is_file()) {
-        return Ok(answer.clone());
+/// Why the back end cannot be used, if it cannot.
+fn probe(setup: &Setup, backend: Backend) -> Result<Option<String>> {
+    static ANSWERS: Mutex<Answers> = Mutex::new(Answers(Vec::new()));
+    let (launcher, mut answers) = (install::launcher(), ANSWERS.lock());
+    if !launcher.is_file() {
+        answers.0.clear();
     }
-    let output = Program::new(&launcher).args([PROBE_FLAG, backend.name()]).watched(&|_| {}).run()?;
-    let answer = match output.code() {
-        Some(0) => None,
-        Some(1) => Some(output.last_words()),
-        _ => return Err(Error::new(ErrorKind::System, format!("it {}", output.failure()))),
-    };
-    tracing::debug!(backend = backend.name(), unavailable = answer, "sandbox probed");
-    answers.push((backend, answer.clone()));
-    Ok(answer)
+    answers.get(backend, setup.loaded, || {
+        let output = Program::new(&launcher).args([PROBE_FLAG, backend.name()]).watched(&|_| {}).run()?;
+        let answer = match output.code() {
+            Some(0) => None,
+            Some(1) => Some(output.last_words()),
+            _ => return Err(Error::new(ErrorKind::System, format!("it {}", output.failure()))),
+        };
+        tracing::debug!(backend = backend.name(), unavailable = answer, "sandbox probed");
+        Ok(answer)
+    })
+}
+
+/// A back end that works is asked about once. A failure may pass, as a shortage of namespaces does, so it
+/// holds only for one load of the config, which every turn repeats.
+struct Answers(Vec<(Backend, Instant, Option<String>)>);
+
+impl Answers {
+    fn get(
+        &mut self,
+        backend: Backend,
+        loaded: Instant,
+        ask: impl FnOnce() -> Result<Option<String>>,
+    ) -> Result<Option<String>> {
+        self.0.retain(|(_, asked_for, failure)| failure.is_none() || *asked_for >= loaded);
+        if let Some((.., answer)) = self.0.iter().find(|(known, ..)| *known == backend) {
+            return Ok(answer.clone());
+        }
+        ask().inspect(|answer| self.0.push((backend, loaded, answer.clone())))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failed_probe_is_repeated_after_the_next_load_and_a_good_one_is_not() {
+        let (mut answers, start) = (Answers(Vec::new()), Instant::now());
+        // The load, what the kernel would say, and what is answered.
+        let steps =
+            [(0, Some("full"), Some("full")), (0, None, Some("full")), (1, None, None), (2, Some("full"), None)];
+        for (load, kernels, wanted) in steps {
+            let loaded = start + std::time::Duration::from_secs(load);
+            let answer = answers.get(Backend::Namespace, loaded, || Ok(kernels.map(Into::into)));
+            assert_eq!(answer.unwrap().as_deref(), wanted, "load {load}");
+        }
+    }
 }
