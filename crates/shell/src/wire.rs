@@ -80,6 +80,11 @@ impl Plan {
         }
         Ok(Self { backend, program, elsewhere, rules })
     }
+
+    /// Whether the bytes were meant as a plan, be it damaged or of another version.
+    pub fn is_meant_by(bytes: &[u8]) -> bool {
+        bytes.starts_with(MAGIC)
+    }
 }
 
 /// A value that its table lacks gets a byte that does not decode.

@@ -27,6 +27,20 @@ fn a_ticket_is_deleted_and_leaves_the_environment() {
 }
 
 #[test]
+fn a_file_that_is_no_ticket_is_not_deleted() {
+    let fixture = Fixture::new(None, own_user());
+    let (notes, plan) = (fixture.root.join("notes"), fixture.root.join(DEFAULT_PLAN));
+    for content in ["", "short", "a file of the user's own"] {
+        fs::write(&notes, content).unwrap();
+        assert_refused(fixture.launcher().env(TICKET_VARIABLE, &notes), "cannot use the sandbox plan");
+        assert_eq!(fs::read_to_string(&notes).unwrap(), content);
+    }
+    fs::write(&plan, fixture.plan.encode()).unwrap();
+    fixture.succeeded(fixture.launcher().env(TICKET_VARIABLE, &plan).args(["-c", "true"]).output().unwrap());
+    assert!(plan.exists());
+}
+
+#[test]
 fn without_a_ticket_the_plan_beside_the_link_is_used_and_kept() {
     let fixture = Fixture::new(None, own_user());
     fixture.outside("mkdir shell; ln -s ../launcher shell/bash");
