@@ -43,7 +43,7 @@ for (const git_dir of ["private", "shared"]) {
 test("a spare that anyone has touched is not handed out", async (t) => {
   const home = await makeHome(t, { files });
   await home.bound();
-  for (const change of [{ "src/7/secret": "someone's" }, { "src/7/7.txt": "8\n" }]) {
+  for (const change of [{ "src/7/secret": "someone's" }, { "src/7/7.txt": "8\n" }, { "../index": "" }]) {
     put(await spareMade(home), change);
     await equalsGits(t, home, await home.bound());
   }

@@ -11,7 +11,7 @@ use crate::project::Project;
 use crate::setup::Setup;
 use crate::system::files;
 use crate::system::lock::{Lock, Mode};
-use crate::{Progress, Result};
+use crate::{Error, Progress, Result};
 
 #[derive(Serialize, Deserialize)]
 struct LastFetch {
@@ -43,14 +43,23 @@ pub(crate) fn fetch(setup: &Setup, project: &Project, settings: &Settings, progr
     }
 
     let began = SystemTime::now();
-    let failures = std::thread::scope(|scope| {
-        let start = |remote| scope.spawn(move || fetch_one(project, settings, remote, limit));
-        let fetches: Vec<_> = remotes.iter().copied().map(start).collect();
-        fetches.into_iter().filter_map(|fetch| fetch.join().ok().flatten()).collect()
-    });
+    let failures = all_at_once(&Vec::from_iter(remotes), |remote| fetch_one(project, settings, remote, limit));
     let last = LastFetch { began, ended: SystemTime::now(), failures };
     files::write_json(&memo, &last)?;
     Ok(last.failures)
+}
+
+/// Returns a note for each remote that failed.
+fn all_at_once(remotes: &[&str], fetch: impl Fn(&str) -> Result<()> + Sync) -> Vec<String> {
+    std::thread::scope(|scope| {
+        let fetches: Vec<_> = remotes.iter().map(|remote| (remote, scope.spawn(|| fetch(remote)))).collect();
+        let failures = fetches.into_iter().filter_map(|(remote, fetch)| {
+            let error = fetch.join().unwrap_or_else(|_| Err(Error::panicked())).err()?.to_string();
+            let cause = error.lines().next().unwrap_or_default();
+            Some(format!("Could not fetch {remote}, so the base may be out of date: {cause}"))
+        });
+        failures.collect()
+    })
 }
 
 fn remotes(settings: &Settings) -> std::collections::BTreeSet<&str> {
@@ -63,7 +72,7 @@ fn remotes(settings: &Settings) -> std::collections::BTreeSet<&str> {
     names.filter(|name| !is_skipped(name)).collect()
 }
 
-fn fetch_one(project: &Project, settings: &Settings, remote: &str, limit: Duration) -> Option<String> {
+fn fetch_one(project: &Project, settings: &Settings, remote: &str, limit: Duration) -> Result<()> {
     // A mirror's refspecs, and pruning, would change the main copy's own branches and tags.
     let key = format!("remote.{remote}.fetch");
     let configured = settings.all().filter(|setting| setting.key == key).map(|setting| setting.value.to_str_lossy());
@@ -77,10 +86,16 @@ fn fetch_one(project: &Project, settings: &Settings, remote: &str, limit: Durati
     let git = Git::at(&project.main_copy);
     let fetch =
         git.network(["fetch"], limit).args(options).args(["--", remote]).args(refspecs.iter().map(|spec| &**spec));
-    let error = fetch.checked().err()?.to_string();
-    tracing::warn!(project = project.id, remote, error, "fetch failed");
-    Some(format!(
-        "Could not fetch {remote}, so the base may be out of date: {}",
-        error.lines().next().unwrap_or_default()
-    ))
+    fetch.checked().map(drop).inspect_err(|error| tracing::warn!(project = project.id, remote, %error, "fetch failed"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fetch_that_panics_has_failed() {
+        let notes = all_at_once(&["good", "bad"], |remote| if remote == "good" { Ok(()) } else { panic!("a fault") });
+        assert_eq!(notes, [format!("Could not fetch bad, so the base may be out of date: {}", Error::panicked())]);
+    }
 }

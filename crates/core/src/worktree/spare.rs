@@ -10,6 +10,7 @@ use std::time::{Duration, SystemTime};
 use bstr::BString;
 use git2::Oid;
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Locked, OWN_FOLDER, Worktree, open_main_copy};
 use crate::checkpoint::listing;
@@ -30,7 +31,7 @@ use crate::{Error, Result, install, project};
 pub const SPARE_COMMAND: &str = "make-spare";
 pub(crate) const NAME: &str = "(spare)";
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 /// Below both, a checkout takes a few hundredths of a second.
 const LEAST_FILES: usize = 1000;
 const LEAST_BYTES: u64 = 50 << 20;
@@ -41,6 +42,8 @@ const ROOM_TO_LEAVE: u64 = 1 << 30;
 struct Label<Name> {
     format: u32,
     tree: String,
+    /// A hash of the index, which lies beside the sealed files.
+    index: u64,
     laid_out: LaidOut,
     seal: Vec<Sealed<Name>>,
 }
@@ -123,13 +126,18 @@ fn complete(setup: &Setup, project: &project::Project, commit: Oid, present: Vec
             &draft.join("index"),
         )?;
         let seal = seal(&root)?;
-        let label = Label { format: FORMAT, tree: main.find_commit(commit)?.tree_id().to_string(), laid_out, seal };
+        let (tree, index) = (main.find_commit(commit)?.tree_id().to_string(), index_hash(&draft)?);
+        let label = Label { format: FORMAT, tree, index, laid_out, seal };
         files::write(&draft.join("label"), postcard::to_stdvec(&label).map_err(std::io::Error::other).at(&draft)?)?;
         std::fs::rename(&draft, folder(setup, &project.id)).at(&draft)
     };
     build()
         .inspect(|()| tracing::info!(project = project.id, "spare checkout made"))
         .inspect_err(|_| _ = files::remove(&draft))
+}
+
+fn index_hash(spare: &Path) -> Result<u64> {
+    std::fs::read(spare.join("index")).map(|bytes| xxh3_64(&bytes)).at(spare)
 }
 
 fn seal(root: &Path) -> Result<Vec<Sealed<BString>>> {
@@ -157,7 +165,7 @@ pub(super) fn check_out(worktree: &Locked, git: &Git, settings: &Settings, commi
     if is_usable && std::fs::rename(worktree.project_folder.join("spare"), &claimed).is_ok() {
         let repository = git.open()?;
         let label = std::fs::read(claimed.join("label")).unwrap_or_default();
-        if let Some(label) = sound_label(&label, &claimed.join("files"), &git.folder) {
+        if let Some(label) = sound_label(&label, &claimed, &git.folder) {
             tracing::debug!(project = worktree.project_id, "taking the spare checkout");
             let is_current = label.tree == repository.find_commit(commit)?.tree_id().to_string()
                 && label.laid_out.rules == checkout::outer_rules(&repository, settings);
@@ -183,14 +191,17 @@ pub(super) fn check_out(worktree: &Locked, git: &Git, settings: &Settings, commi
 }
 
 /// `new_folder` was just made, and shows the mode that today's umask gives.
-fn sound_label<'a>(bytes: &'a [u8], root: &Path, new_folder: &Path) -> Option<Label<&'a [u8]>> {
-    let label: Label<&[u8]> = postcard::from_bytes(bytes).ok()?;
+fn sound_label<'a>(bytes: &'a [u8], spare: &Path, new_folder: &Path) -> Option<Label<&'a [u8]>> {
+    let (label, root): (Label<&[u8]>, _) = (postcard::from_bytes(bytes).ok()?, &spare.join("files"));
+    if label.format != FORMAT || index_hash(spare).ok()? != label.index {
+        return None;
+    }
     let mode = |folder: &Path| folder.symlink_metadata().ok().map(|found| Stat::from(&found).mode);
     let holds = |(): &mut (), Sealed { path, fingerprint, files }: &Sealed<&[u8]>| {
         Ok(listing::is_unchanged(&root.join(paths::from_bytes(path)), *fingerprint, files.iter().copied()))
     };
     let checks = parallel::map(&label.seal, 8, || Ok(()), holds).ok()?;
-    (label.format == FORMAT && mode(root) == mode(new_folder) && !checks.contains(&false)).then_some(label)
+    (mode(root) == mode(new_folder) && !checks.contains(&false)).then_some(label)
 }
 
 /// Whether a worktree that is about to be removed should leave its files as the spare.
@@ -249,10 +260,14 @@ pub(crate) fn expire(setup: &Setup, project_id: &str, is_dry_run: bool) -> Optio
     let is_wanted = setup.config.worktree.spare && setup.project(project_id).is_some() && !is_stale(setup, &spare);
     let size = (spare.exists() && !is_wanted).then(|| files::disk_use(&spare));
     if !is_dry_run && (size.is_some() || draft.exists()) {
-        let _making = Lock::attempt(&lock_file(setup, project_id), Mode::Exclusive).ok()??;
-        files::remove(&draft).ok()?;
-        size.and_then(|_| std::fs::rename(&spare, &draft).ok())?;
-        files::remove(&draft).ok()?;
+        let remove = || {
+            let Some(_making) = Lock::attempt(&lock_file(setup, project_id), Mode::Exclusive)? else { return Ok(None) };
+            files::remove(&draft)?;
+            // Another process may have claimed it.
+            let taken = size.map(|_| files::optional(std::fs::rename(&spare, &draft)).at(&spare)).transpose()?;
+            files::remove(&draft).map(|()| taken.flatten())
+        };
+        remove().inspect_err(|error| tracing::warn!(project_id, %error, "spare checkout not removed")).ok()??;
     }
     size
 }

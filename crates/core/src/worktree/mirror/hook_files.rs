@@ -25,9 +25,18 @@ pub(super) fn bring_in(sources: &[PathBuf], from: &Path, to: &Path, hashes: &mut
     let names = sources.iter().map(|source| paths::below(source, from).to_owned()).chain(hashes.keys().cloned());
     for name in names.collect::<std::collections::BTreeSet<_>>() {
         let (source, target) = (from.join(&name), to.join(&name));
-        let (wanted, last) = (Content::of(&source), hashes.get(&name).copied());
-        let is_agents = Content::of(&target).map(|content| content.hash()) != last
-            || paths::resolve_parent(&target) != paths::resolve(to).join(&name);
+        // One that cannot be read is not gone, and a hook may be what holds back a bad push.
+        let both = Content::of(&source).and_then(|wanted| Ok((wanted, Content::of(&target)?)));
+        let Ok((wanted, present)) = both.inspect_err(|error| tracing::warn!(%error, "hook file not brought in")) else {
+            continue;
+        };
+        let present = present.as_ref().map(Content::hash);
+        // It follows again after its record was lost.
+        if present == wanted.as_ref().map(Content::hash) {
+            hashes.extend(present.map(|hash| (name.clone(), hash)));
+        }
+        let last = hashes.get(&name).copied();
+        let is_agents = present != last || paths::resolve_parent(&target) != paths::resolve(to).join(&name);
         if is_agents || wanted.as_ref().map(Content::hash) == last || name == Path::new("hooks") {
             continue;
         }
@@ -35,7 +44,7 @@ pub(super) fn bring_in(sources: &[PathBuf], from: &Path, to: &Path, hashes: &mut
         hashes.remove(&name);
         if let Some(content) = wanted {
             content.write(&target)?;
-            hashes.extend(Content::of(&target).map(|written| (name, written.hash())));
+            hashes.extend(Content::of(&target)?.map(|written| (name, written.hash())));
         }
     }
     Ok(())
@@ -51,13 +60,13 @@ enum Content {
 }
 
 impl Content {
-    fn of(path: &Path) -> Option<Self> {
-        let file = path.symlink_metadata().ok()?;
+    fn of(path: &Path) -> Result<Option<Self>> {
+        let Some(file) = files::optional(path.symlink_metadata()).at(path)? else { return Ok(None) };
         if file.is_symlink() {
-            return Some(Self::Link(paths::resolve(path)));
+            return Ok(Some(Self::Link(paths::resolve(path))));
         }
-        let bytes = file.is_file().then(|| std::fs::read(path).ok())??;
-        Some(Self::File { bytes, is_executable: Stat::from(&file).mode & 0o100 != 0 })
+        let bytes = if file.is_file() { files::read(path)? } else { None };
+        Ok(bytes.map(|bytes| Self::File { bytes, is_executable: Stat::from(&file).mode & 0o100 != 0 }))
     }
 
     fn hash(&self) -> u64 {
@@ -74,5 +83,31 @@ impl Content {
             }
             Self::Link(target) => files::in_parent(path, || os::symlink(target, path)).at(path),
         }
+    }
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_hook_outlasts_an_unreadable_source_and_follows_it_after_a_lost_record() {
+        let folder = tempfile::tempdir().unwrap();
+        let [from, to, aside] = ["from", "to", "aside"].map(|name| folder.path().join(name));
+        let (hook, mut hashes) = (from.join("hooks/pre-push"), BTreeMap::new());
+        let brought = |hashes: &mut BTreeMap<_, _>| {
+            bring_in(std::slice::from_ref(&hook), &from, &to, hashes).unwrap();
+            std::fs::read_to_string(to.join("hooks/pre-push")).unwrap()
+        };
+        files::write(&hook, "one").unwrap();
+        assert_eq!(brought(&mut hashes), "one");
+        files::rename(&from, &aside).unwrap();
+        os::symlink(&from, &from).unwrap();
+        assert_eq!(brought(&mut hashes), "one");
+        files::remove(&from).and_then(|()| files::rename(&aside, &from)).unwrap();
+        hashes.clear();
+        brought(&mut hashes);
+        files::write(&hook, "two").unwrap();
+        assert_eq!(brought(&mut hashes), "two");
     }
 }
