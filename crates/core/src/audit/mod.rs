@@ -100,12 +100,12 @@ impl Audit {
         });
         let looked = observer.look().map(|changes| follower.saw(changes));
         let (mut trace, baseline) = follower.finish(show);
-        let failure = match &ran {
+        trace.failure = match &ran {
+            // opencode's own account of it is a lost connection.
             _ if should_stop.load(Ordering::Relaxed) => Some("it was interrupted".into()),
-            Ok(output) => (!output.succeeded()).then(|| format!("it {}", output.failure())),
+            Ok(output) => trace.failure.or_else(|| (!output.succeeded()).then(|| format!("it {}", output.failure()))),
             Err(error) => Some(error.to_string()),
         };
-        trace.failure = trace.failure.or(failure);
         // Whatever went wrong, what is known of the run is kept.
         let file = self.save(&trace, &baseline)?;
         ran.and(looked).map(|()| (trace, file))
