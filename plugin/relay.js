@@ -106,7 +106,7 @@ export class Relay {
     void this.messages.running(call.sessionId);
     const session = await this.sessions.inTurn(call.sessionId);
     const request = { ...session, tool: call.tool, args, callId: call.callId };
-    const verdict = this.#addon.guard(request);
+    const verdict = await this.#addon.guardAsync(request);
     if (verdict.decision === "deny") throw new Error(verdict.reason);
     if (!args) return;
     call.replaced = Object.fromEntries(Object.keys(verdict.changes).map((key) => [key, args[key]]));

@@ -90,7 +90,7 @@ export class Sessions {
     return text;
   }
 
-  /** @param {string} id */
+  /** The core logs a failure, and tells the next turn. @param {string} id */
   async endTurn(id) {
     if (this.#turns.delete(id)) await this.queue(id, this.#addon.endTurn).catch(ignore);
   }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use napi::bindgen_prelude::{Env, Object};
+use napi::bindgen_prelude::{Either, Env, Object};
 use napi_derive::napi;
 use serde_json::Value;
 
@@ -32,12 +32,27 @@ pub enum Verdict {
     },
 }
 
+impl From<relay_core::Verdict> for Verdict {
+    fn from(verdict: relay_core::Verdict) -> Self {
+        match verdict {
+            relay_core::Verdict::Allow(changes) => Self::Allow { changes },
+            relay_core::Verdict::Deny(reason) => Self::Deny { reason },
+        }
+    }
+}
+
 /// Judges a tool call before it runs. A guard that cannot decide denies.
 #[napi(catch_unwind)]
 pub fn guard(call: ToolCall) -> Verdict {
-    match relay_core::guard(&call.caller(), core_call(call.tool, call.args, call.call_id)) {
-        relay_core::Verdict::Allow(changes) => Verdict::Allow { changes },
-        relay_core::Verdict::Deny(reason) => Verdict::Deny { reason },
+    relay_core::guard(&call.caller(), core_call(call.tool, call.args, call.call_id)).into()
+}
+
+/// `guard` for a host: where the worktree has to be made again or scanned first, that happens on another thread.
+#[napi(catch_unwind, ts_return_type = "Verdict | Promise<Verdict>")]
+pub fn guard_async(env: &Env, call: ToolCall) -> napi::Result<Either<Verdict, Object<'_>>> {
+    match relay_core::guard_at_once(&call.caller(), core_call(call.tool, call.args, call.call_id)) {
+        Ok(verdict) => Ok(Either::A(verdict.into())),
+        Err(waiting) => in_background(env, None, move |_| Ok(Verdict::from(waiting.verdict()))).map(Either::B),
     }
 }
 

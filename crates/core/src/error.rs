@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What a caller can tell failures apart by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,6 +1,7 @@
 //! All of opencode-relay's logic. `docs/architecture.md` is the map.
 
 pub mod audit;
+mod authorship;
 mod checkpoint;
 mod cleanup;
 mod command;
@@ -41,7 +42,7 @@ pub use context::inject;
 pub use dialogs::{Dialog, DialogDefinition, dialog, dialog_definitions};
 pub use error::{Error, ErrorKind, Result};
 pub use guard::rehearsal;
-pub use guard::{Args, Finished, Revised, ToolCall, Verdict, after_tool, guard, tool_failed};
+pub use guard::{Args, Finished, Revised, ToolCall, Verdict, Waiting, after_tool, guard, guard_at_once, tool_failed};
 pub use host::{HostConfig, configure_host, serves_one_run};
 pub use hypa::{Offer, Rewrite, RewriteOutcome, RewriteRecord, hypa_offer, record_hypa_options, rewrite};
 pub use log::log_panics;

@@ -62,7 +62,7 @@ impl Call {
                     (asked.text("command").unwrap_or_default(), real(asked.text("workdir").unwrap_or(".")));
                 let start = Start { cwd: &cwd, home: &audit.home, variable: &|name| std::env::var(name).ok() };
                 let reading = command::read(text, &start).ok();
-                let only_reads = reading.as_ref().is_some_and(|reading| effects::only_reads(text, reading));
+                let only_reads = reading.as_ref().is_some_and(|reading| !reading.may_write);
                 call.claim = (!only_reads).then_some(Claim::Command);
                 // opencode 2 keeps a tool's own metadata one level down.
                 let exit = state["metadata"]["exit"].as_i64().or(state["metadata"]["metadata"]["exit"].as_i64());

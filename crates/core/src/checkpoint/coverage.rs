@@ -1,20 +1,35 @@
-//! Which files checkpoints cover: all that git tracks or could add, in the worktree and its submodules.
+//! Which files checkpoints cover, in the worktree and its submodules: all but ignored dependencies and build output.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bstr::{BString, ByteSlice};
-use git2::Repository;
 
-use super::snapshot::{self, File, Snapshot, Version, fingerprint};
+use super::snapshot::{self, File, NotKept, Snapshot, Version, fingerprint};
 use crate::Result;
+use crate::cleanup::build_output;
+use crate::git::ignore::Ignores;
 use crate::git::{self, Git, checkout, index, tree};
 use crate::policy::Policy;
 use crate::sandbox::Confinement;
 use crate::setup::Setup;
 use crate::system::os::Stat;
-use crate::system::paths;
+use crate::system::{files, paths};
 use crate::worktree::Worktree;
+
+/// An ignored folder with more entries than this is taken for a cache or a data set.
+pub(crate) const MOST_IGNORED_ENTRIES: usize = 5000;
+/// Changes with what is covered, so that a snapshot of an earlier release is looked through again.
+const EDITION: u64 = 2;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Cover {
+    Covered,
+    /// By `deny_paths`. A copy of such a file could be read, and its name is not shown.
+    Hidden,
+    Not(NotKept),
+}
 
 /// Opens what it needs on first use: most scans find no new name to ask about.
 pub(super) struct Coverage<'a> {
@@ -22,6 +37,7 @@ pub(super) struct Coverage<'a> {
     worktree: &'a Worktree,
     repositories: Vec<Part>,
     policy: Option<(Policy<'a>, PathBuf)>,
+    is_build_folder: HashMap<BString, bool>,
 }
 
 /// The worktree itself, or a submodule.
@@ -29,7 +45,7 @@ struct Part {
     git_dir: PathBuf,
     /// Its folder with a final slash; empty at the top.
     prefix: BString,
-    repository: Option<Repository>,
+    ignores: Option<Ignores>,
     tracked: Option<Vec<BString>>,
 }
 
@@ -37,14 +53,14 @@ impl<'a> Coverage<'a> {
     pub fn new(setup: &'a Setup, worktree: &'a Worktree) -> Self {
         let part = |(git_dir, folder): (PathBuf, PathBuf)| {
             let prefix = snapshot::join(&paths::to_bytes(&folder), b"");
-            Part { git_dir, prefix, repository: None, tracked: None }
+            Part { git_dir, prefix, ignores: None, tracked: None }
         };
         let repositories =
             worktree.repositories().into_iter().filter(|(git_dir, _)| git_dir.exists()).map(part).collect();
         let hides = !setup.config.guard.deny_paths.is_empty();
         let policy =
             hides.then(|| (Policy::new(setup, &setup.home, Some(worktree)), paths::resolve(&worktree.workdir)));
-        Self { setup, worktree, repositories, policy }
+        Self { setup, worktree, repositories, policy, is_build_folder: HashMap::new() }
     }
 
     /// Fingerprints of the exclude files, and of the indexes.
@@ -53,39 +69,60 @@ impl<'a> Coverage<'a> {
         let users = self.setup.folder_from("XDG_CONFIG_HOME", ".config").join("git/ignore");
         let excludes = [self.worktree.common_dir().join("info/exclude"), users, self.setup.config_file.clone()];
         let indexes = self.repositories.iter().map(|part| print(part.git_dir.join("index")));
-        (excludes.into_iter().map(print).fold(0, u64::wrapping_add), indexes.fold(0, u64::wrapping_add))
+        (excludes.into_iter().map(print).fold(EDITION, u64::wrapping_add), indexes.fold(0, u64::wrapping_add))
     }
 
-    /// A hidden file is left out, as a copy of it could be read.
     pub fn is_hidden(&self, path: &[u8]) -> bool {
         self.policy.as_ref().is_some_and(|(policy, root)| policy.is_denied(&root.join(paths::from_bytes(path))))
     }
 
-    pub fn covers(&mut self, path: &[u8], is_folder: bool) -> Result<bool> {
-        Ok(!self.is_hidden(path) && (!self.is_ignored(path)? || self.is_tracked(path, is_folder)?))
+    pub fn cover(&mut self, path: &[u8], is_folder: bool) -> Result<Cover> {
+        let (parent, name) = snapshot::split(path);
+        let is_repository = is_folder && name == b".git";
+        if self.is_hidden(path) {
+            return Ok(Cover::Hidden);
+        }
+        if !is_repository && (is_in_repository(path) || !self.is_ignored(path, is_folder)?) {
+            return Ok(Cover::Covered);
+        }
+        let full = self.worktree.workdir.join(paths::from_bytes(path));
+        let is_output = if is_folder { self.is_build_folder(path) } else { build_output::is_known_file(&full) };
+        let reason = if is_output || tree::parents(path).any(|folder| self.is_build_folder(folder)) {
+            NotKept::BuildOutput
+        } else if is_folder
+            && (is_repository || parent.is_empty() || !self.is_ignored(parent, true)?)
+            && is_crowded(&full)?
+        {
+            NotKept::TooManyFiles
+        } else {
+            return Ok(Cover::Covered);
+        };
+        Ok(if self.is_tracked(path, is_folder)? { Cover::Covered } else { Cover::Not(reason) })
     }
 
-    /// The same answer, more cheaply for a path that is likely to be tracked.
-    pub fn still_covers(&mut self, path: &[u8], is_folder: bool) -> Result<bool> {
-        Ok(!self.is_hidden(path) && (self.is_tracked(path, is_folder)? || !self.is_ignored(path)?))
+    pub fn is_build_folder(&mut self, path: &[u8]) -> bool {
+        if let Some(known) = self.is_build_folder.get(path.as_bstr()) {
+            return *known;
+        }
+        let is_known = build_output::is_known(&self.worktree.workdir.join(paths::from_bytes(path)));
+        *self.is_build_folder.entry(path.into()).or_insert(is_known)
     }
 
     fn part_of(&self, path: &[u8]) -> usize {
         self.repositories.iter().rposition(|part| path.starts_with(&part.prefix)).unwrap_or(0)
     }
 
-    fn is_ignored(&mut self, path: &[u8]) -> Result<bool> {
+    pub fn is_ignored(&mut self, path: &[u8], is_folder: bool) -> Result<bool> {
         let index = self.part_of(path);
         let Some(part) = self.repositories.get_mut(index) else { return Ok(false) };
-        let repository = match &mut part.repository {
-            Some(repository) => repository,
+        let ignores = match &mut part.ignores {
+            Some(ignores) => ignores,
             empty => {
-                let mut repository = git::open_git_dir(&part.git_dir)?;
-                repository.set_workdir(&self.worktree.workdir.join(paths::from_bytes(&part.prefix)), false)?;
-                empty.insert(repository)
+                let root = self.worktree.workdir.join(paths::from_bytes(&part.prefix));
+                empty.insert(Ignores::of(&git::open_git_dir(&part.git_dir)?, &root)?)
             }
         };
-        Ok(repository.is_path_ignored(paths::from_bytes(&path[part.prefix.len()..])).unwrap_or(false))
+        Ok(ignores.is_ignored(&path[part.prefix.len()..], is_folder))
     }
 
     pub fn is_tracked(&mut self, path: &[u8], is_folder: bool) -> Result<bool> {
@@ -138,6 +175,20 @@ impl<'a> Coverage<'a> {
         }
         Ok(seed)
     }
+}
+
+/// Whether it is, or lies in, the `.git` of a submodule or of a repository within the worktree.
+pub(crate) fn is_in_repository(path: &[u8]) -> bool {
+    path.split_str("/").any(|name| name == b".git")
+}
+
+fn is_crowded(folder: &Path) -> Result<bool> {
+    let mut count = 0;
+    files::walk_readable(folder, |entry| {
+        count += 1;
+        Ok(count <= MOST_IGNORED_ENTRIES && files::is_folder(entry) && !build_output::is_known(&entry.path()))
+    })?;
+    Ok(count > MOST_IGNORED_ENTRIES)
 }
 
 fn as_checked_out(git_dir: &Path) -> Option<Vec<(tree::Entry, u64)>> {

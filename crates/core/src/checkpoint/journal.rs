@@ -1,25 +1,23 @@
 //! The list of a worktree's checkpoints, and each one's changes.
 
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::contents::Contents;
-use super::marker::Turn;
+use super::git_state::GitChange;
 use super::scan::Change;
-use super::snapshot::{Snapshot, Version};
+use super::snapshot::NotKept;
+use super::storage;
+use crate::authorship::{TurnLabel, time_of};
 use crate::error::At;
 use crate::system::files;
 use crate::worktree::Worktree;
 use crate::{Error, ErrorKind, Result};
 
-const VERSION: u32 = 1;
-/// The oldest go in batches, as each pruning looks at every copy.
-const LEAST_KEPT: usize = 50;
-const MOST_KEPT: usize = 60;
-const MOST_BYTES: u64 = 1 << 30;
-const BYTES_BETWEEN_PRUNINGS: u64 = 128 << 20;
+const VERSION: u32 = 2;
 const NAMES_SHOWN: usize = 5;
+const MOST_LEFT_OUT: usize = 50;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Checkpoint {
@@ -29,13 +27,52 @@ pub(crate) struct Checkpoint {
     pub request: String,
     pub file_count: usize,
     pub first_files: Vec<String>,
-    /// Files whose bytes, before or after, were too large to keep.
-    pub not_kept: Vec<String>,
+    /// What the turn changed, and undo cannot bring back.
+    #[serde(default)]
+    pub left_out: BTreeMap<String, NotKept>,
+    /// Version 1 had this in place of `left_out`.
+    #[serde(default, skip_serializing)]
+    not_kept: Vec<String>,
     /// HEAD at the turn's start.
     pub head: Option<String>,
     /// For an undo: the checkpoints that it took back.
     pub undoes: Vec<u32>,
     pub is_undone: bool,
+}
+
+impl Checkpoint {
+    pub(super) fn of_undo(number: u32, undoes: Vec<u32>) -> Self {
+        Self { number, undoes, began: time_of(std::time::SystemTime::now()), ..Self::default() }
+    }
+}
+
+/// In the order in which they happened. A path comes twice if the user changed it in between.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Changes {
+    pub files: Vec<Change>,
+    pub git: Vec<GitChange>,
+    #[serde(skip)]
+    pub left_out: BTreeMap<String, NotKept>,
+}
+
+impl Changes {
+    /// A kill between saving the journal and the snapshot makes the next scan find the same changes again.
+    fn extend(&mut self, later: Self) {
+        let latest: HashMap<_, _> =
+            self.files.iter().enumerate().map(|(place, change)| (change.path.clone(), place)).collect();
+        for change in later.files {
+            match latest.get(&change.path).map(|place| &mut self.files[*place]) {
+                Some(last) if last.after == change.before || last.after == change.after => last.after = change.after,
+                _ => self.files.push(change),
+            }
+        }
+        self.files.retain(|change| change.before != change.after);
+        for change in later.git {
+            if self.git.iter().rfind(|known| known.name == change.name) != Some(&change) {
+                self.git.push(change);
+            }
+        }
+    }
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -44,105 +81,92 @@ pub(crate) struct Journal {
     /// Oldest first.
     pub checkpoints: Vec<Checkpoint>,
     last_number: u32,
-    bytes_since_pruning: u64,
-    /// The number under which changes are stored that are being written to the worktree.
+    pub(super) bytes_since_pruning: u64,
+    /// Version 1 noted here the changes of an undo or redo that it was writing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) applying: Option<u32>,
     #[serde(skip)]
     folder: PathBuf,
 }
 
 impl Journal {
-    /// A damaged journal starts again, empty: checkpoints are a convenience, and must not stop work.
+    /// A damaged journal starts again, empty: checkpoints must not stop work.
     pub fn of(worktree: &Worktree) -> Result<Self> {
-        let folder = super::folder(worktree);
-        let file = folder.join("journal.json");
-        let journal: Self = files::read_json(&file).ok().flatten().unwrap_or_default();
-        files::check_version(&file, journal.version, VERSION)?;
-        Ok(Self { version: VERSION, folder, ..journal })
+        let empty = Self { folder: worktree.checkpoints(), ..Self::default() };
+        let mut journal: Self = files::unless_damaged(files::read_record(&empty.file(), VERSION))?.unwrap_or_default();
+        for checkpoint in &mut journal.checkpoints {
+            checkpoint.left_out.extend(checkpoint.not_kept.drain(..).map(|path| (path, NotKept::TooLarge)));
+        }
+        Ok(Self { version: VERSION, folder: empty.folder, ..journal })
+    }
+
+    pub(super) fn file(&self) -> PathBuf {
+        self.folder.join("journal.json")
     }
 
     pub(super) fn save(&self) -> Result<()> {
-        files::write_json(&self.folder.join("journal.json"), self)
+        files::write_record(&self.file(), self)
     }
 
-    fn changes_file(&self, number: u32) -> PathBuf {
-        self.folder.join("changes").join(number.to_string())
+    pub(super) fn changes_folder(&self) -> PathBuf {
+        self.folder.join("changes")
     }
 
-    pub(super) fn changes(&self, number: u32) -> Result<Vec<Change>> {
-        let changes = files::read(&self.changes_file(number))?.and_then(|bytes| postcard::from_bytes(&bytes).ok());
+    pub(super) fn changes(&self, number: u32) -> Result<Changes> {
+        let changes = files::read(&self.changes_folder().join(number.to_string()))?.and_then(storage::decode);
         changes
             .ok_or_else(|| Error::new(ErrorKind::State, format!("checkpoint {number} is damaged, and cannot be used")))
     }
 
     /// Stores changes under a new number. The journal is still to be saved.
-    pub(super) fn store(&mut self, changes: &[Change]) -> Result<u32> {
+    pub(super) fn store(&mut self, changes: &Changes) -> Result<u32> {
         self.last_number += 1;
-        let file = self.changes_file(self.last_number);
-        files::write(&file, postcard::to_stdvec(changes).map_err(std::io::Error::other).at(&file)?)?;
-        Ok(self.last_number)
+        self.store_as(self.last_number, changes).map(|()| self.last_number)
     }
 
-    pub(super) fn add_turn(&mut self, turn: Turn, changes: &[Change], contents: &Contents) -> Result<()> {
-        // A kill between saving this and saving the snapshot makes the next scan find the same changes.
-        if self.checkpoints.last().is_some_and(|last| {
-            last.began == turn.began && self.changes(last.number).is_ok_and(|known| known == changes)
-        }) {
-            return Ok(());
-        }
-        let is_kept = |repositories: &[_], change: &Change| {
-            change.after.is_none_or(|after| after == Version::UNKNOWN || contents.is_kept(repositories, after))
-        };
-        let mut not_kept: Vec<_> = changes.iter().filter(|change| !is_kept(&[], change)).collect();
-        if !not_kept.is_empty() {
-            let repositories = contents.repositories();
-            not_kept.retain(|change| !is_kept(&repositories, change));
-        }
-        let has_files = changes.iter().any(|change| !change.is_folder());
-        let named = changes.iter().filter(|change| !has_files || !change.is_folder());
-        let checkpoint = Checkpoint {
-            number: self.store(changes)?,
-            began: turn.began,
-            request: turn.request,
-            file_count: named.clone().count(),
-            first_files: named.take(NAMES_SHOWN).map(|change| change.path.to_string()).collect(),
-            not_kept: not_kept.iter().take(NAMES_SHOWN).map(|change| change.path.to_string()).collect(),
-            head: turn.head,
-            ..Checkpoint::default()
-        };
-        self.checkpoints.push(checkpoint);
-        self.save()
+    fn store_as(&self, number: u32, changes: &Changes) -> Result<()> {
+        let file = self.changes_folder().join(number.to_string());
+        files::replace_synced(&file, postcard::to_stdvec(changes).map_err(std::io::Error::other).at(&file)?, 0o600)
     }
 
-    pub(super) fn keep_within_bounds(&mut self, snapshot: &Snapshot, contents: &Contents) -> Result<()> {
-        self.bytes_since_pruning += contents.bytes_written();
-        if self.checkpoints.len() <= MOST_KEPT && self.bytes_since_pruning < BYTES_BETWEEN_PRUNINGS {
-            // Small amounts are not worth a write; the count of checkpoints bounds those.
-            return if contents.bytes_written() > 1 << 20 { self.save() } else { Ok(()) };
-        }
-        let mut kept = self.checkpoints.len().min(LEAST_KEPT);
-        loop {
-            self.checkpoints.drain(..self.checkpoints.len() - kept);
-            self.bytes_since_pruning = 0;
-            self.save()?;
-            let wanted: Vec<_> =
-                self.checkpoints.iter().map(|checkpoint| self.changes_file(checkpoint.number)).collect();
-            let unwanted = files::entries(&self.folder.join("changes"))
-                .map(|entry| entry.path())
-                .filter(|file| !wanted.contains(file));
-            unwanted.into_iter().try_for_each(|file| files::remove(&file))?;
+    /// The turn of the last checkpoint, unless that has been undone or is an undo.
+    pub(super) fn last_turn(&self) -> Option<TurnLabel> {
+        let last = self.checkpoints.last().filter(|last| last.undoes.is_empty() && !last.is_undone)?;
+        Some(TurnLabel { began: last.began, request: last.request.clone() })
+    }
 
-            let changes =
-                self.checkpoints.iter().flat_map(|checkpoint| self.changes(checkpoint.number).unwrap_or_default());
-            let present = snapshot
-                .files()
-                .flat_map(|(_, file)| [Some(file.version), file.before_users_change.as_deref().copied().flatten()]);
-            let size =
-                contents.retain(changes.flat_map(|change| [change.before, change.after]).chain(present).flatten())?;
-            if size <= MOST_BYTES || kept <= 1 {
-                return Ok(());
+    /// Adds to the turn's checkpoint if that is the last one, and otherwise starts one. `head` is that before the changes.
+    pub(super) fn add(&mut self, turn: TurnLabel, head: Option<String>, mut changes: Changes) -> Result<()> {
+        let mut left_out = std::mem::take(&mut changes.left_out);
+        let last = self.checkpoints.last().filter(|_| self.last_turn().as_ref() == Some(&turn));
+        let earlier =
+            last.map(|last| files::unless_damaged(self.changes(last.number).map(Some))).transpose()?.flatten();
+        let (mut checkpoint, changes) = match earlier.and_then(|earlier| Some((self.checkpoints.pop()?, earlier))) {
+            Some((checkpoint, mut earlier)) => {
+                earlier.extend(changes);
+                (checkpoint, earlier)
             }
-            kept /= 2;
+            None => {
+                self.last_number += 1;
+                let TurnLabel { began, request } = turn;
+                (Checkpoint { number: self.last_number, began, request, head, ..Checkpoint::default() }, changes)
+            }
+        };
+        for Change { path, before, after } in &changes.files {
+            left_out.extend(
+                before.iter().chain(after).find_map(|version| version.why_unread()).map(|why| (path.to_string(), why)),
+            );
         }
+        let room = MOST_LEFT_OUT.saturating_sub(checkpoint.left_out.len());
+        checkpoint.left_out.extend(left_out.into_iter().take(room));
+        let names = super::names_of(&changes.files);
+        checkpoint.file_count = names.len();
+        checkpoint.first_files = names.into_iter().take(NAMES_SHOWN).collect();
+        // A turn that has put everything back itself leaves nothing to undo.
+        if !changes.files.is_empty() || !changes.git.is_empty() || !checkpoint.left_out.is_empty() {
+            self.store_as(checkpoint.number, &changes)?;
+            self.checkpoints.push(checkpoint);
+        }
+        self.save()
     }
 }

@@ -10,19 +10,21 @@ use crate::system::{files, paths};
 
 pub(crate) struct Listing {
     pub stat: Stat,
-    /// Sorted, and without `.git`.
+    /// Sorted.
     pub entries: Vec<(BString, Stat)>,
 }
 
 /// `None` if it is no folder, or cannot be read.
 pub(crate) fn list(folder: &Path) -> Option<Listing> {
     let stat = Stat::from(&folder.symlink_metadata().ok().filter(|found| found.is_dir())?);
-    let entry = |entry: std::fs::DirEntry| {
-        let name = Some(entry.file_name()).filter(|name| name != ".git")?;
-        Some((paths::to_bytes(name.as_ref()).into_owned().into(), Stat::from(&entry.metadata().ok()?)))
-    };
-    let mut entries: Vec<(BString, Stat)> =
-        files::optional(std::fs::read_dir(folder)).ok()??.flatten().filter_map(entry).collect();
+    let mut entries: Vec<(BString, Stat)> = Vec::new();
+    for entry in std::fs::read_dir(folder).ok()? {
+        let entry = entry.ok()?;
+        // An entry that cannot be looked at must not pass for deleted.
+        if let Some(found) = files::optional(entry.metadata()).ok()? {
+            entries.push((paths::to_bytes(entry.file_name().as_ref()).into_owned().into(), Stat::from(&found)));
+        }
+    }
     entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
     Some(Listing { stat, entries })
 }

@@ -1,16 +1,18 @@
-//! Works out how to take changes back without touching what was changed since, and writes the result.
+//! Works out how to take changes to files back without touching what was changed since.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use bstr::{BString, ByteSlice};
 use git2::Repository;
 
 use super::contents::Contents;
+use super::coverage::is_in_repository;
 use super::scan::Change;
-use super::snapshot::{Version, split};
+use super::snapshot::{NotKept, Snapshot, Version, fingerprint, split};
 use crate::Result;
 use crate::error::At;
+use crate::git::transaction::Transaction;
 use crate::system::os::{self, Stat};
 use crate::system::{files, paths};
 
@@ -19,25 +21,33 @@ use crate::system::{files, paths};
 pub(crate) enum Spared {
     /// The same lines were changed since. Holds what the file would have gone back to.
     ChangedSince(Option<Version>),
-    TooLarge,
+    /// It belongs to a commit that stays.
+    Committed,
+    NotKept(NotKept),
 }
 
 pub(super) struct Reverter<'a> {
     root: PathBuf,
+    snapshot: &'a Snapshot,
     contents: &'a Contents,
     repositories: Vec<Repository>,
+    /// What was on disk at the first look, which the transaction checks again.
+    seen: BTreeMap<BString, Option<(Stat, Version)>>,
     planned: BTreeMap<BString, Change>,
     pub spared: BTreeMap<BString, Spared>,
 }
 
 impl<'a> Reverter<'a> {
-    pub fn new(workdir: &Path, contents: &'a Contents) -> Self {
+    pub fn new(workdir: &Path, snapshot: &'a Snapshot, contents: &'a Contents) -> Self {
+        let (seen, planned, spared) = Default::default();
         Self {
             root: paths::resolve(workdir),
+            snapshot,
             contents,
             repositories: contents.repositories(),
-            planned: BTreeMap::new(),
-            spared: BTreeMap::new(),
+            seen,
+            planned,
+            spared,
         }
     }
 
@@ -45,37 +55,60 @@ impl<'a> Reverter<'a> {
         self.contents.read(&self.repositories, version)
     }
 
+    fn full(&self, path: &[u8]) -> PathBuf {
+        self.root.join(paths::from_bytes(path))
+    }
+
     /// What is on disk, kept so that redo can bring it back. Below a link there is nothing of the worktree's.
-    fn on_disk(&self, path: &[u8]) -> Result<Option<Version>> {
-        let full = self.root.join(paths::from_bytes(path));
-        let Some(found) = full.symlink_metadata().ok().filter(|_| paths::resolve_parent(&full) == full) else {
-            return Ok(None);
-        };
-        let stat = Stat::from(&found);
-        if !found.is_file() && !found.is_symlink() {
-            return Ok(Some(Version::new(stat.mode, &[])));
+    fn on_disk(&mut self, path: &[u8]) -> Result<Option<Version>> {
+        if !self.seen.contains_key(path.as_bstr()) {
+            let (full, known) = (self.full(path), self.snapshot.file(path));
+            let version = |stat: &Stat| match (Version::new(stat.mode, &[]), known) {
+                (kind, _) if !kind.is_file() && !kind.is_link() => Ok(kind),
+                (_, Some(file)) if file.fingerprint == fingerprint(stat) => Ok(file.version),
+                (_, Some(file))
+                    if file.version.why_unread().is_some_and(|why| file.version == Version::unread(stat, why)) =>
+                {
+                    Ok(file.version)
+                }
+                _ => self.contents.take_in(&full, stat, |version| known.is_some_and(|file| file.version == version)),
+            };
+            let seen = match Stat::of(&full).map(|stat| stat.filter(|_| paths::resolve_parent(&full) == full)) {
+                Ok(stat) => stat.map(|stat| version(&stat).map(|version| (stat, version))).transpose()?,
+                Err(_) => Some((Stat::default(), Version::unread(&Stat::default(), NotKept::Unreadable))),
+            };
+            self.seen.insert(path.into(), seen);
         }
-        let (version, bytes) = self.contents.look_at(&full, &stat);
-        bytes.map(|bytes| self.contents.keep(version, &bytes)).transpose()?;
-        Ok(Some(version))
+        Ok(self.seen[path.as_bstr()].map(|(_, version)| version))
     }
 
-    fn present(&self, path: &[u8]) -> Result<Option<Version>> {
-        self.planned.get(path.as_bstr()).map_or_else(|| self.on_disk(path), |change| Ok(change.after))
+    fn why_not_kept(&self, version: Option<Version>) -> Option<NotKept> {
+        let version = version.filter(|version| !version.is_folder())?;
+        version.why_unread().or_else(|| self.read(version).is_none().then_some(NotKept::Lost))
     }
 
-    /// Plans to take one checkpoint's changes back, on top of those planned so far.
-    pub fn take_back(&mut self, changes: &[Change]) -> Result<()> {
-        for Change { path, before, after } in changes {
+    fn present(&mut self, path: &[u8]) -> Result<Option<Version>> {
+        match self.planned.get(path.as_bstr()) {
+            Some(change) => Ok(change.after),
+            None => self.on_disk(path),
+        }
+    }
+
+    /// Plans to take one checkpoint's changes back, on top of those planned so far. The paths in `stay` are left.
+    pub fn take_back(&mut self, changes: &[Change], stay: &BTreeSet<BString>) -> Result<()> {
+        for Change { path, before, after } in changes.iter().rev() {
             let now = self.present(path)?;
             if now == *before || self.spared.contains_key(path) && now != *after {
                 continue;
             }
-            let is_kept = |version: &Option<Version>| {
-                version.is_none_or(|version| self.contents.is_kept(&self.repositories, version))
-            };
+            let is_special = now
+                .is_some_and(|now| !now.is_file() && !now.is_link() && !now.is_folder() && now.why_unread().is_none());
+            let not_kept = self.why_not_kept(now.filter(|_| !is_special)).or_else(|| self.why_not_kept(*before));
+            if let Some(reason) = stay.contains(path).then_some(Spared::Committed).or(not_kept.map(Spared::NotKept)) {
+                self.spared.insert(path.clone(), reason);
+                continue;
+            }
             let wanted = match (now, *before, *after) {
-                _ if !is_kept(&now) || !is_kept(before) => Err(Spared::TooLarge),
                 _ if now == *after => Ok(*before),
                 // A folder is only a place for files, which are judged one by one.
                 (Some(now), before, after)
@@ -83,7 +116,7 @@ impl<'a> Reverter<'a> {
                 {
                     continue;
                 }
-                (Some(now), Some(before), Some(after)) => {
+                (Some(now), Some(before), Some(after)) if !is_in_repository(path) => {
                     self.merge(now, before, after)?.map(Some).ok_or(Spared::ChangedSince(Some(before)))
                 }
                 _ => Err(Spared::ChangedSince(*before)),
@@ -113,13 +146,12 @@ impl<'a> Reverter<'a> {
         let [Some(ancestor), Some(ours), Some(theirs)] = [after, now, before].map(|version| self.read(version)) else {
             return Ok(None);
         };
-        let Some((merged, true)) = crate::git::merge_text(&ancestor, &ours, &theirs, "undo") else { return Ok(None) };
-        let version = self.contents.version_of(mode, &merged);
-        self.contents.keep(version, &merged).map(|()| Some(version))
+        crate::git::merge_text(&ancestor, &ours, &theirs).map(|merged| self.contents.keep(mode, &merged)).transpose()
     }
 
     /// The changes to make, less those for which something else is in the way.
     pub fn plan(&mut self) -> Result<Vec<Change>> {
+        self.keep_repositories_whole();
         // Children first, since a folder can go only if all in it does.
         for path in self.planned.keys().rev().cloned().collect::<Vec<_>>() {
             let Change { before, after, .. } = self.planned[&path];
@@ -130,7 +162,7 @@ impl<'a> Reverter<'a> {
                 let inner = super::snapshot::join(&path, &paths::to_bytes(entry.file_name().as_ref()));
                 self.planned.get(&inner).is_some_and(|change| change.after.is_none())
             };
-            if !files::entries(&self.root.join(paths::from_bytes(&path))).all(goes) {
+            if !files::list(&self.full(&path)).is_ok_and(|entries| entries.into_iter().all(goes)) {
                 self.planned.remove(&path);
                 self.spared.extend(after.map(|_| (path, Spared::ChangedSince(after))));
             }
@@ -150,55 +182,66 @@ impl<'a> Reverter<'a> {
         Ok(self.planned.values().filter(|change| change.before != change.after).cloned().collect())
     }
 
-    /// Makes each change whose path is still as it was, or half-way there, so that it can be run again after a kill.
-    pub fn apply(&self, changes: &[Change]) -> Result<()> {
-        let full = |change: &Change| self.root.join(paths::from_bytes(&change.path));
-        let same_kind = |change: &Change| {
-            change.before.zip(change.after).is_some_and(|(a, b)| a.is_folder() == b.is_folder() && !b.is_link())
-        };
-        for change in changes.iter().filter(|change| change.before.is_some_and(Version::is_folder)) {
-            if self.on_disk(&change.path)? == change.before {
-                _ = change.before.map(|folder| os::set_mode(&full(change), folder.mode & 0o7777 | 0o700));
+    /// Half of a `.git` folder is of no use, so one that cannot be taken back whole stays whole.
+    fn keep_repositories_whole(&mut self) {
+        let repository_of = |path: &BString| Some(BString::from(&path[..path.find("/.git/")? + "/.git".len()]));
+        let staying: BTreeMap<_, _> =
+            self.spared.iter().filter_map(|(path, reason)| Some((repository_of(path)?, *reason))).collect();
+        self.planned.retain(|path, _| !staying.contains_key(&repository_of(path).unwrap_or_else(|| path.clone())));
+        self.spared.retain(|path, _| repository_of(path).is_none());
+        for (path, reason) in staying {
+            self.spared
+                .insert(path, if let Spared::ChangedSince(_) = reason { Spared::ChangedSince(None) } else { reason });
+        }
+    }
+
+    /// Adds the changes that `plan` gave to the transaction.
+    pub fn stage(&self, changes: &[Change], transaction: &mut Transaction) -> Result<()> {
+        let is_folder = |version: Option<Version>| version.is_some_and(Version::is_folder);
+        let file_at = |change: &Change| self.seen[&change.path].map(|(stat, _)| stat).filter(|stat| !stat.is_folder());
+        // A read-only folder takes no entries, so folders are opened first and get their modes last.
+        let folders: BTreeSet<_> =
+            changes.iter().flat_map(|change| [split(&change.path).0, change.path.as_bstr()]).collect();
+        let mut modes = BTreeMap::new();
+        for (path, full) in folders.into_iter().map(|path| (path, self.full(path))) {
+            if let Some(found) =
+                Stat::of(&full).at(&full)?.filter(|found| found.is_folder() && paths::resolve(&full) == full)
+            {
+                transaction.set_mode(&full, Some(found.mode), found.mode | 0o700);
+                modes.insert(path, (Some(found.mode | 0o700), found.mode));
             }
         }
-        for change in changes.iter().rev().filter(|change| !same_kind(change)) {
-            match (self.on_disk(&change.path)?, change.before) {
-                (Some(now), Some(before)) if now.is_folder() && before.is_folder() => {
-                    _ = std::fs::remove_dir(full(change))
-                }
-                (Some(now), Some(before)) if now == before => std::fs::remove_file(full(change)).at(&full(change))?,
-                _ => {}
+        for change in changes.iter().rev() {
+            if is_folder(change.before) && !is_folder(change.after) {
+                transaction.remove_folder(&self.full(&change.path))?;
+                modes.remove(change.path.as_bstr());
+            } else if file_at(change).is_some() && change.after.is_none_or(Version::is_folder) {
+                transaction.replace(&self.full(&change.path), file_at(change), None)?;
             }
         }
         for (change, after) in changes.iter().filter_map(|change| Some((change, change.after?))) {
-            let (path, now) = (full(change), self.on_disk(&change.path)?);
-            if paths::resolve_parent(&path) == path && (now.is_none() || now == change.before && same_kind(change)) {
-                self.write(&path, after)?;
+            if after.is_folder() {
+                transaction.make_folder(&self.full(&change.path));
+                modes.entry(change.path.as_bstr()).or_insert((None, 0)).1 = after.mode;
+            } else {
+                let draft = transaction.work_folder().join("file");
+                self.write(&draft, after).map_err(|error| error.during(&change.path))?;
+                transaction.replace(&self.full(&change.path), file_at(change), Some(&draft))?;
             }
         }
-        // Last, since a read-only folder takes no entries.
-        for change in changes.iter().rev() {
-            if let Some(after) = change.after.filter(|after| after.is_folder())
-                && self.on_disk(&change.path)?.is_some_and(Version::is_folder)
-            {
-                os::set_mode(&full(change), after.mode & 0o7777).at(&full(change))?;
-            }
-        }
+        modes.into_iter().rev().for_each(|(path, (old, new))| transaction.set_mode(&self.full(path), old, new));
         Ok(())
     }
 
     fn write(&self, path: &Path, version: Version) -> Result<()> {
-        if version.is_folder() {
-            return files::make_folder(path);
-        }
         let bytes = self
             .read(version)
             .ok_or_else(|| std::io::Error::other("its earlier content is no longer kept"))
             .at(path)?;
         if version.is_link() {
-            return files::in_parent(path, || os::symlink(&paths::from_bytes(&bytes), path)).at(path);
+            return os::symlink(&paths::from_bytes(&bytes), path).at(path);
         }
-        files::replace(path, bytes, version.mode & 0o777)?;
+        files::replace(path, bytes, 0o600)?;
         os::set_mode(path, version.mode & 0o7777).at(path)
     }
 }

@@ -10,9 +10,10 @@ use bstr::BString;
 use serde::{Deserialize, Serialize};
 
 use super::contents::Contents;
-use super::coverage::Coverage;
+use super::coverage::{Cover, Coverage};
 use super::listing::{self, Listing};
-use super::snapshot::{File, Folder, Snapshot, Version, fingerprint, join, split};
+use super::snapshot::{File, Folder, NotKept, Snapshot, Version, fingerprint, join, split};
+use crate::git::tree;
 use crate::setup::Setup;
 use crate::system::os::Stat;
 use crate::system::stamp::is_too_fresh;
@@ -43,6 +44,10 @@ pub(crate) struct Scan {
     pub snapshot: Snapshot,
     /// Each with the time at which it happened, as far as the file system tells.
     pub changes: Vec<(Change, SystemTime)>,
+    /// What is gone without having been covered, with its folder's time.
+    pub vanished: Vec<(BString, NotKept, SystemTime)>,
+    /// Whether a version was not copied because git has its blob.
+    pub rests_on_git: bool,
     /// Whether the snapshot differs from the one given, if only in fingerprints.
     pub is_news: bool,
 }
@@ -97,7 +102,7 @@ pub(crate) fn scan(
         _ => Recheck::Nothing,
     };
     (snapshot.exclude_files, snapshot.indexes, snapshot.taken) = (exclude_files, indexes, Some(SystemTime::now()));
-    let scan = Scan { snapshot, changes: Vec::new(), is_news: false };
+    let scan = Scan { snapshot, changes: Vec::new(), vanished: Vec::new(), rests_on_git: false, is_news: false };
     let mut scanner = Scanner {
         root: &worktree.workdir,
         coverage,
@@ -114,6 +119,11 @@ pub(crate) fn scan(
         scanner.pass(Recheck::Everything, contents, copies)?;
     }
     scanner.scan.changes = merged(scanner.scan.changes);
+    let Snapshot { folders, left_out, .. } = &mut scanner.scan.snapshot;
+    left_out.retain(|path, _| {
+        let (parent, name) = split(path);
+        folders.get(parent).is_some_and(|folder| folder.ignored.iter().any(|ignored| ignored == name))
+    });
     Ok(scanner.scan)
 }
 
@@ -185,12 +195,15 @@ impl Scanner<'_> {
         for name in old.folders.iter().filter(|name| !remains(name, true)) {
             self.drop_folder(join(&path, name), Some(time));
         }
+        for name in old.ignored.iter().filter(|name| !remains(name, true) && !remains(name, false)) {
+            self.note_vanished(join(&path, name), time);
+        }
         if counts && !path.is_empty() {
             self.note(path.clone(), before, Some(Version::new(mode, &[])), time);
         }
 
         let mut found_folders = Vec::new();
-        for (name, stat) in listing.entries {
+        for (name, stat) in listing.entries.into_iter().filter(|(name, _)| !path.is_empty() || name != ".git") {
             let kind = Version::new(stat.mode, &[]);
             let known_file = old.position(&name).map(|index| &old.files[index]).filter(|_| !kind.is_folder());
             if let Some(file) =
@@ -202,24 +215,30 @@ impl Scanner<'_> {
             let inner = join(&path, &name);
             let is_known = known_file.is_some() || kind.is_folder() && old.folders.binary_search(&name).is_ok();
             let was_ignored = old.ignored.binary_search(&name).is_ok();
-            let counts = counts && !was_ignored && (is_known || !self.was_ignored_elsewhere(&inner, &stat));
-            let is_covered = match (is_known, was_ignored, recheck) {
+            // The first format had no `.git` in it.
+            let is_unseen_git = name == ".git" && self.earlier.is_some_and(|earlier| earlier.repositories.is_empty());
+            let counts =
+                counts && !was_ignored && (is_known || !is_unseen_git && !self.was_ignored_elsewhere(&inner, &stat));
+            let is_covered = match (is_known, was_ignored) {
                 _ if !kind.is_folder() && !kind.is_file() && !kind.is_link() => continue,
-                (true, _, Recheck::Everything) => self.coverage.still_covers(&inner, kind.is_folder())?,
-                (true, ..) => true,
-                (_, true, Recheck::Nothing) => false,
-                (_, true, Recheck::Ignored) => {
-                    self.coverage.is_tracked(&inner, kind.is_folder())? && !self.coverage.is_hidden(&inner)
-                }
-                _ => self.coverage.covers(&inner, kind.is_folder())?,
+                (true, _) if recheck != Recheck::Everything => true,
+                (_, true) if !self.may_be_covered_now(&inner, kind, recheck)? => false,
+                _ => self.covers(&inner, kind)?,
             };
-            if !is_covered {
+            let is_new_folder = is_covered && kind.is_folder() && !is_known;
+            let listing = is_new_folder.then(|| listing::list(&self.root.join(paths::from_bytes(&inner)))).flatten();
+            let is_unreadable = is_new_folder && listing.is_none();
+            if is_unreadable {
+                // Nothing in this folder will show when that one is opened up.
+                new.fingerprint = 0;
+                self.scan.snapshot.left_out.insert(inner.clone(), NotKept::Unreadable);
+            }
+            if !is_covered || is_unreadable {
                 self.drop_folder(inner, None);
                 new.ignored.push(name);
                 new.ignored_inodes.push(stat.inode);
             } else if kind.is_folder() {
-                let listing = (!is_known).then(|| listing::list(&self.root.join(paths::from_bytes(&inner)))).flatten();
-                new.folders.extend((is_known || listing.is_some()).then_some(name));
+                new.folders.push(name);
                 found_folders.extend(listing.map(|listing| (inner, listing, counts)));
             } else {
                 let blank = || File { name, fingerprint: 0, version: kind, before_users_change: None };
@@ -233,7 +252,33 @@ impl Scanner<'_> {
         Ok(found_folders)
     }
 
-    /// As after `mv .env env.old`. A new file may get a deleted one's inode, but not its time of birth.
+    fn may_be_covered_now(&mut self, path: &BString, kind: Version, recheck: Recheck) -> Result<bool> {
+        Ok(match recheck {
+            _ if self.scan.snapshot.left_out.get(path) == Some(&NotKept::Unreadable) => true,
+            Recheck::Nothing => false,
+            Recheck::Ignored => self.coverage.is_tracked(path, kind.is_folder())?,
+            Recheck::Everything => true,
+        })
+    }
+
+    fn covers(&mut self, path: &BString, kind: Version) -> Result<bool> {
+        let cover = self.coverage.cover(path, kind.is_folder())?;
+        if cover == Cover::Not(NotKept::TooManyFiles) {
+            self.scan.snapshot.left_out.insert(path.clone(), NotKept::TooManyFiles);
+        } else {
+            self.scan.snapshot.left_out.remove(path);
+        }
+        Ok(cover == Cover::Covered)
+    }
+
+    fn note_vanished(&mut self, path: BString, time: SystemTime) {
+        if !self.coverage.is_hidden(&path) {
+            let reason = self.scan.snapshot.left_out.get(&path).copied().unwrap_or(NotKept::BuildOutput);
+            self.scan.vanished.push((path, reason, time));
+        }
+    }
+
+    /// As after `mv node_modules old`. A new file may get a deleted one's inode, but not its time of birth.
     fn was_ignored_elsewhere(&self, path: &[u8], stat: &Stat) -> bool {
         let born = || self.root.join(paths::from_bytes(path)).symlink_metadata().and_then(|found| found.created()).ok();
         self.earlier.is_some_and(|earlier| {
@@ -252,24 +297,33 @@ impl Scanner<'_> {
             pending.extend(folder.folders.iter().map(|name| join(&path, name)));
             if let Some(time) = deleted {
                 folder.files.iter().for_each(|file| self.note(join(&path, &file.name), Some(file.version), None, time));
+                folder.ignored.iter().for_each(|name| self.note_vanished(join(&path, name), time));
                 self.note(path, Some(Version::new(folder.mode, &[])), None, time);
             }
         }
     }
 
     fn read_files(&mut self, contents: &Contents, copies: Copies) -> Result<()> {
-        let unread = std::mem::take(&mut self.unread);
-        let open = || {
-            Ok(if unread.len() > MANY_FILES && copies == Copies::Keep { contents.repositories() } else { Vec::new() })
-        };
-        let root = self.root;
+        let mut unread = std::mem::take(&mut self.unread);
+        let asks_git = unread.len() > MANY_FILES && copies == Copies::Keep;
+        self.scan.rests_on_git |= asks_git;
+        if copies == Copies::Keep {
+            // If there is not room for all, small files get it first, and dependencies that nobody ignored last.
+            let mut is_output = |path: &[u8]| tree::parents(path).any(|folder| self.coverage.is_build_folder(folder));
+            unread.sort_by_cached_key(|(path, stat, ..)| (asks_git && is_output(path), stat.size));
+        }
+        let (root, open) = (self.root, || Ok(if asks_git { contents.repositories() } else { Vec::new() }));
         let versions = parallel::map(&unread, 32, open, |repositories, (path, stat, before, _)| {
-            let (version, bytes) = contents.look_at(&root.join(paths::from_bytes(path)), stat);
-            let is_new = copies == Copies::Keep && before.is_none_or(|before| before.id != version.id);
-            if let Some(bytes) = bytes.filter(|_| is_new && !contents.is_in(repositories, version)) {
-                contents.keep(version, &bytes)?;
+            let full = root.join(paths::from_bytes(path));
+            match (copies, before) {
+                (Copies::None, Some(_)) => Ok(contents.look_at(&full, stat)),
+                (_, None) if copies == Copies::None || !contents.has_room() => {
+                    Ok(Version::unread(stat, NotKept::NoRoom))
+                }
+                _ => contents.take_in(&full, stat, |version| {
+                    before.is_some_and(|before| before.id == version.id) || contents.is_in(repositories, version)
+                }),
             }
-            Ok(version)
         })?;
         for ((path, stat, before, counts), version) in unread.into_iter().zip(versions) {
             let fingerprint = self.fingerprint(&stat);

@@ -8,10 +8,25 @@ use git2::{ObjectFormat, Oid};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::git_state::Observed;
 use crate::git::tree;
 use crate::system::os::Stat;
 
 const KIND: u32 = 0o170000;
+
+/// Why undo cannot bring something back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum NotKept {
+    TooLarge,
+    Unreadable,
+    /// One scan had already kept all that it may.
+    NoRoom,
+    /// Its copy is gone or damaged.
+    Lost,
+    BuildOutput,
+    TooManyFiles,
+}
 
 /// What is at a path: a file, a link or a folder.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,6 +45,16 @@ impl Version {
         let mut padded = [0; 32];
         padded[..id.len()].copy_from_slice(id);
         Self { mode, id: padded }
+    }
+
+    /// For a file that was not read. The id holds its fingerprint, so that a change still shows, and the reason.
+    pub fn unread(stat: &Stat, reason: NotKept) -> Self {
+        Self::new(stat.mode, &[&fingerprint(stat).to_le_bytes()[..], &[reason as u8]].concat())
+    }
+
+    pub fn why_unread(self) -> Option<NotKept> {
+        let reasons = [NotKept::TooLarge, NotKept::Unreadable, NotKept::NoRoom];
+        reasons.get(usize::from(self.id[8])).copied().filter(|_| self.id[0] != 0 && self.id[9..] == [0; 23])
     }
 
     pub fn is_folder(self) -> bool {
@@ -86,6 +111,7 @@ pub(crate) struct Folder {
     pub mode: u32,
     pub files: Vec<File>,
     pub folders: Vec<BString>,
+    /// The entries that checkpoints do not cover.
     pub ignored: Vec<BString>,
     /// Those of the ignored entries, by which one is known after a rename.
     pub ignored_inodes: Vec<u64>,
@@ -94,6 +120,11 @@ pub(crate) struct Folder {
 impl Folder {
     pub fn position(&self, name: &[u8]) -> Option<usize> {
         self.files.binary_search_by(|file| file.name.as_bytes().cmp(name)).ok()
+    }
+
+    pub fn has(&self, name: &[u8]) -> bool {
+        let is_in = |names: &Vec<BString>| names.binary_search_by(|found| found.as_bytes().cmp(name)).is_ok();
+        self.position(name).is_some() || is_in(&self.folders) || is_in(&self.ignored)
     }
 }
 
@@ -107,6 +138,10 @@ pub(crate) struct Snapshot {
     pub taken: Option<std::time::SystemTime>,
     /// The session for which `before_users_change` is kept.
     pub holder: Option<String>,
+    /// The folders that are not covered although they may hold work.
+    pub left_out: BTreeMap<BString, NotKept>,
+    /// The worktree's own, then its submodules'.
+    pub repositories: Vec<Observed>,
 }
 
 pub(crate) fn split(path: &[u8]) -> (&BStr, &[u8]) {
@@ -123,6 +158,13 @@ impl Snapshot {
         let (folder, name) = split(path);
         let folder = self.folders.get(folder)?;
         folder.files.get(folder.position(name)?)
+    }
+
+    /// Whether a file at that path would be in here, had it existed at the time.
+    pub fn could_have(&self, path: &[u8]) -> bool {
+        !tree::parents(path).chain([path.as_bstr()]).map(|inner| split(inner)).any(|(folder, name)| {
+            self.folders.get(folder).is_some_and(|folder| folder.ignored.iter().any(|ignored| ignored == name))
+        })
     }
 
     pub fn file_mut(&mut self, path: &[u8]) -> Option<&mut File> {

@@ -15,8 +15,8 @@ use crate::error::At;
 use crate::system::files;
 use crate::system::os::Stat;
 
-/// A snapshot is a cache that can be made again, so one of another format is simply dropped.
-const FORMAT: u32 = 1;
+/// A snapshot can be made again, so one of a later format is simply dropped.
+const FORMAT: u32 = 2;
 const KEPT_IN_MEMORY: usize = 4;
 /// A patch holds at most one in this many of the files.
 const PATCH_SHARE: usize = 8;
@@ -92,8 +92,16 @@ fn stats(file: &Path) -> [Option<Stat>; 2] {
 }
 
 fn read<T: DeserializeOwned>(file: &Path) -> Option<T> {
-    let (format, value): (u32, T) = postcard::from_bytes(&std::fs::read(file).ok()?).ok()?;
-    (format == FORMAT).then_some(value)
+    let (format, value): (u32, T) = decode(std::fs::read(file).ok()?)?;
+    (format <= FORMAT).then_some(value)
+}
+
+/// Format 2 only added lists at the end, and a zero is an empty list.
+pub(super) fn decode<T: DeserializeOwned>(mut bytes: Vec<u8>) -> Option<T> {
+    if !bytes.is_empty() {
+        bytes.extend([0; 2]);
+    }
+    postcard::from_bytes(&bytes).ok()
 }
 
 fn write(file: &Path, value: &impl Serialize) -> Result<()> {

@@ -1,12 +1,23 @@
 //! Undo and redo. An undo is a checkpoint itself, and redo takes that one back.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
+use git2::Oid;
+
 use super::contents::Contents;
-use super::journal::{Checkpoint, Journal};
+use super::git_revert::{Direction, GitReverter};
+use super::git_state;
+use super::journal::{Changes, Checkpoint, Journal};
 use super::revert::Reverter;
 pub(crate) use super::revert::Spared;
-use super::{Period, settle};
+use super::scan::Change;
+use super::snapshot::{self, NotKept};
+use crate::authorship::Log;
+use crate::error::At;
+use crate::git::transaction::Transaction;
+use crate::git::{Git, index};
+use crate::sandbox::Confinement;
 use crate::system::{files, paths};
 use crate::worktree::Locked;
 use crate::{Error, Result};
@@ -15,13 +26,18 @@ pub(crate) struct Undone {
     /// The turns that were taken back or brought back, oldest first.
     pub turns: Vec<Checkpoint>,
     pub files: Vec<String>,
-    pub spared: Vec<(String, Spared)>,
+    pub spared: BTreeMap<String, Spared>,
     /// Holds the other version of each file that was spared for a conflict.
     pub other_versions: Option<PathBuf>,
+    /// The folders that no checkpoint looks into, though they may hold work.
+    pub not_covered: Vec<(String, NotKept)>,
+    pub has_moved_head: bool,
+    /// The newest commit of each branch that stays because it was pushed or merged.
+    pub published: Vec<(String, Oid)>,
 }
 
 /// Takes back the last turn that changed files, or all from `back_to` on. `None` if there is none.
-pub(crate) fn undo(worktree: &Locked, back_to: Option<u32>) -> Result<Option<Undone>> {
+pub(crate) fn undo(worktree: &Locked, session: Option<&str>, back_to: Option<u32>) -> Result<Option<Undone>> {
     let mut journal = Journal::of(worktree)?;
     let is_turn = |checkpoint: &&Checkpoint| checkpoint.undoes.is_empty();
     if back_to
@@ -31,28 +47,28 @@ pub(crate) fn undo(worktree: &Locked, back_to: Option<u32>) -> Result<Option<Und
     }
     let standing = journal.checkpoints.iter().filter(is_turn).filter(|checkpoint| !checkpoint.is_undone);
     let Some(last) = standing.clone().next_back() else { return Ok(None) };
-    // A turn comes in several parts if an action or a second process scanned in its midst.
+    // A turn comes in several parts if an undo or a second process came in its midst.
     let is_wanted =
         |checkpoint: &&Checkpoint| back_to.map_or(checkpoint.began == last.began, |number| checkpoint.number >= number);
     let numbers: Vec<_> = standing.filter(is_wanted).map(|checkpoint| checkpoint.number).collect();
     if numbers.is_empty() {
         return Ok(None);
     }
-    take_back(worktree, &mut journal, &numbers, |journal, number| {
-        journal.checkpoints.push(Checkpoint { number, undoes: numbers.clone(), ..Checkpoint::default() });
+    take_back(worktree, session, &mut journal, &numbers, Direction::Undo, |journal, number| {
+        journal.checkpoints.push(Checkpoint::of_undo(number, numbers.clone()));
         set_undone(journal, &numbers, true)
     })
     .map(Some)
 }
 
 /// Reverses the last undo. `None` if there is none.
-pub(crate) fn redo(worktree: &Locked) -> Result<Option<Undone>> {
+pub(crate) fn redo(worktree: &Locked, session: Option<&str>) -> Result<Option<Undone>> {
     let mut journal = Journal::of(worktree)?;
     let Some(position) = journal.checkpoints.iter().rposition(|checkpoint| !checkpoint.undoes.is_empty()) else {
         return Ok(None);
     };
     let number = journal.checkpoints[position].number;
-    take_back(worktree, &mut journal, &[number], |journal, _| {
+    take_back(worktree, session, &mut journal, &[number], Direction::Redo, |journal, _| {
         let undo = journal.checkpoints.remove(position);
         set_undone(journal, &undo.undoes, false)
     })
@@ -69,50 +85,105 @@ fn set_undone(journal: &mut Journal, numbers: &[u32], is_undone: bool) -> Vec<Ch
         .collect()
 }
 
-/// `record` gets the number of the stored plan, and returns the turns concerned.
+/// `record` gets the number of the stored changes, and returns the turns concerned.
 fn take_back(
     worktree: &Locked,
+    session: Option<&str>,
     journal: &mut Journal,
     numbers: &[u32],
+    direction: Direction,
     record: impl FnOnce(&mut Journal, u32) -> Vec<Checkpoint>,
 ) -> Result<Undone> {
-    let contents = Contents::of(worktree);
-    let mut reverter = Reverter::new(&worktree.workdir, &contents);
-    for number in numbers.iter().rev() {
-        reverter.take_back(&journal.changes(*number)?)?;
-    }
-    let changes = reverter.plan()?;
+    let newest_first = numbers.iter().rev().map(|number| journal.changes(*number)).collect::<Result<Vec<_>>>()?;
+    let (contents, snapshot) = (Contents::of(worktree), super::last_snapshot(worktree).unwrap_or_default());
+    let mut transaction = worktree.begin(if direction == Direction::Undo { "undo" } else { "redo" })?;
+    let confinement = worktree.confinement(&[transaction.work_folder()])?;
+    let repositories = plan_git(worktree, &contents, confinement.as_ref(), &newest_first, direction, &mut transaction)?;
+    let stay = repositories.iter().flat_map(|(folder, reverter)| {
+        reverter.files_that_stay.iter().map(|path| snapshot::join(&paths::to_bytes(folder), path))
+    });
+    let (stay, mut reverter) = (stay.collect(), Reverter::new(&worktree.workdir, &snapshot, &contents));
+    newest_first.iter().try_for_each(|changes| reverter.take_back(&changes.files, &stay))?;
 
-    // In the git directory, where the agent may read.
-    let others = worktree.git_dir().join("relay-other-versions");
-    files::remove(&others)?;
+    let mut changes = Changes { files: reverter.plan()?, ..Changes::default() };
+    reverter.stage(&changes.files, &mut transaction)?;
+    for (_, reverter) in &repositories {
+        changes.git.extend(reverter.stage(&mut transaction)?);
+    }
+    let other_versions = write_other_versions(worktree, &reverter)?;
+    contents.sync()?;
+    let number = journal.store(&changes)?;
+    let turns = record(journal, number);
+    let text = serde_json::to_vec_pretty(journal).map_err(std::io::Error::other).at(&journal.file())?;
+    transaction.write(&journal.file(), Some(&text), 0o600)?;
+    Log::of(worktree).during_action(session, || transaction.commit(confinement.as_ref()))?;
+    repositories.iter().for_each(|(_, reverter)| index::refresh(reverter.git()));
+
+    let published = repositories.iter().flat_map(|(_, reverter)| reverter.published.clone());
+    Ok(Undone {
+        turns,
+        files: if changes.files.iter().all(Change::is_folder) { Vec::new() } else { super::names_of(&changes.files) },
+        spared: reverter.spared.iter().map(|(path, reason)| (path.to_string(), *reason)).collect(),
+        other_versions,
+        not_covered: snapshot.left_out.iter().map(|(path, reason)| (path.to_string(), *reason)).collect(),
+        has_moved_head: changes
+            .git
+            .iter()
+            .any(|change| change.name.as_os_str().is_empty() && !change.before.has_same_head(&change.after)),
+        published: published.collect(),
+    })
+}
+
+/// A reverter for each repository that the changes concern, with its folder below the worktree.
+fn plan_git<'a>(
+    worktree: &'a Locked,
+    contents: &'a Contents,
+    confinement: Option<&'a Confinement>,
+    newest_first: &[Changes],
+    direction: Direction,
+    transaction: &mut Transaction,
+) -> Result<Vec<(PathBuf, GitReverter<'a>)>> {
+    let mut reverters = Vec::new();
+    for (git_dir, folder) in worktree.repositories().into_iter().filter(|(git_dir, _)| git_dir.exists()) {
+        let all = newest_first.iter().flat_map(|changes| changes.git.iter().rev());
+        let changes: Vec<_> = all.filter(|change| git_state::git_dir(worktree, &change.name) == git_dir).collect();
+        let Some(first) = changes.first() else { continue };
+        // A submodule's folder may be among what is to come back.
+        let git = match worktree.workdir.join(&folder) {
+            files if files.is_dir() => Git::on_files(&git_dir, &files, confinement),
+            _ => Git::on_git_dir(&git_dir, confinement),
+        };
+        let mut reverter = GitReverter::new(worktree, contents, &first.name, git, transaction)?;
+        changes.iter().try_for_each(|change| reverter.take_back(change, direction))?;
+        reverters.push((folder, reverter));
+    }
+    Ok(reverters)
+}
+
+/// In the git directory, where the agent may read.
+fn write_other_versions(worktree: &Locked, reverter: &Reverter) -> Result<Option<PathBuf>> {
+    let folder = worktree.git_dir().join("relay-other-versions");
+    files::remove(&folder)?;
     for (path, reason) in &reverter.spared {
         if let Spared::ChangedSince(Some(version)) = reason
             && let Some(bytes) = reverter.read(*version)
         {
-            files::write(&others.join(paths::from_bytes(path)), bytes)?;
+            files::replace(&folder.join(paths::from_bytes(path)), bytes, 0o600)?;
         }
     }
-    let number = journal.store(&changes)?;
-    let turns = record(journal, number);
-    journal.applying = Some(number);
-    journal.save()?;
-    settle(worktree, Period::Action)?;
-    Ok(Undone {
-        turns,
-        files: changes.iter().filter(|change| !change.is_folder()).map(|change| change.path.to_string()).collect(),
-        spared: reverter.spared.iter().map(|(path, reason)| (path.to_string(), *reason)).collect(),
-        other_versions: others.exists().then_some(others),
-    })
+    Ok(folder.exists().then_some(folder))
 }
 
-/// Writes the planned changes, be the plan new or one that a kill cut off. Returns whether there was one.
-pub(super) fn apply_plan(worktree: &Locked, journal: &mut Journal, contents: &Contents) -> Result<bool> {
-    let Some(number) = journal.applying.take() else { return Ok(false) };
-    let applied =
-        journal.changes(number).and_then(|changes| Reverter::new(&worktree.workdir, contents).apply(&changes));
-    journal.save()?;
-    applied
-        .map(|()| true)
-        .map_err(|error| error.during("only a part of the files was changed; the opposite action takes that back"))
+/// Version 1 of the journal noted an undo first, and a kill may have kept it from writing the files.
+pub(super) fn finish_first_formats_plan(worktree: &Locked, journal: &mut Journal, contents: &Contents) -> Result<()> {
+    let Some(number) = journal.applying.take() else { return Ok(()) };
+    let reversed = |Change { path, before, after }| Change { path, before: after, after: before };
+    let (snapshot, mut transaction) = (Default::default(), worktree.begin("undo")?);
+    let mut reverter = Reverter::new(&worktree.workdir, &snapshot, contents);
+    reverter
+        .take_back(&journal.changes(number)?.files.into_iter().map(reversed).collect::<Vec<_>>(), &BTreeSet::new())?;
+    let changes = reverter.plan()?;
+    reverter.stage(&changes, &mut transaction)?;
+    Log::of(worktree).during_action(None, || transaction.commit(None))?;
+    journal.save()
 }

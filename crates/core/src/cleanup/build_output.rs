@@ -77,12 +77,13 @@ pub(crate) fn is_known(folder: &Path) -> bool {
 fn says_so_itself(folder: &Path) -> bool {
     let has = |name: &str| folder.join(name).is_file();
     if has("pyvenv.cfg") {
-        return files::entries(folder).all(|entry| IN_A_VENV.iter().any(|name| entry.file_name() == *name));
+        let is_its_own = |entry: &std::fs::DirEntry| IN_A_VENV.iter().any(|name| entry.file_name() == *name);
+        return files::list(folder).is_ok_and(|entries| entries.iter().all(is_its_own));
     }
     // `cmake .` builds among the sources.
     has("CACHEDIR.TAG") || has("CMakeCache.txt") && !has("CMakeLists.txt")
 }
 
-pub(super) fn is_known_file(file: &Path) -> bool {
+pub(crate) fn is_known_file(file: &Path) -> bool {
     FILE_ENDINGS.iter().any(|ending| file.as_os_str().as_encoded_bytes().ends_with(ending.as_bytes()))
 }

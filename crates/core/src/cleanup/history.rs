@@ -5,6 +5,7 @@ use std::path::Path;
 
 use git2::{Oid, Repository};
 
+use super::removed;
 use crate::config::GitDir;
 use crate::git::refs::{self, Refs};
 use crate::git::{self, merged};
@@ -12,9 +13,6 @@ use crate::setup::Setup;
 use crate::system::files;
 use crate::worktree::{Worktree, base};
 use crate::{Result, text};
-
-const IN_PROGRESS: [&str; 7] =
-    ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "BISECT_LOG", "rebase-merge", "rebase-apply", "sequencer"];
 
 #[derive(Default)]
 pub(crate) struct History {
@@ -24,10 +22,8 @@ pub(crate) struct History {
     pub had_commits: bool,
     /// Where the plugin's branch is in the main copy.
     pub published: Option<Oid>,
-}
-
-pub(crate) fn is_mid_operation(git_dir: &Path) -> bool {
-    IN_PROGRESS.iter().any(|name| git_dir.join(name).exists())
+    /// Every commit that the worktree's own branches and HEAD are at.
+    pub tips: BTreeSet<Oid>,
 }
 
 /// Opens a git directory so that it also sees the newest objects of `source`, and writes none.
@@ -49,24 +45,29 @@ pub(crate) fn examine(setup: &Setup, worktree: &Worktree) -> Result<History> {
     let mut history = History { published: main.refname_to_id(&plugins).ok(), ..History::default() };
 
     let mut theirs = refs::all(&main)?;
-    theirs.remove(&plugins);
+    theirs.retain(|name, _| *name != plugins && !name.starts_with(removed::PREFIX));
     let mut tips: Vec<(String, Oid)> = history.published.map(|tip| (plugins.clone(), tip)).into_iter().collect();
     if worktree.kind() == GitDir::Private {
         let mirrored = worktree.mirrors().first().map(|mirror| mirror.mirrored_refs()).transpose()?.unwrap_or_default();
         tips.extend(own_refs(&own, &[&mirrored, &theirs])?);
         history.unmerged.extend(stashes(&own));
-        let others =
-            files::entries(&worktree.common_dir().join("worktrees")).filter(|entry| entry.path() != worktree.git_dir());
+        let others = files::list(&worktree.common_dir().join("worktrees"))?
+            .into_iter()
+            .filter(|entry| entry.path() != worktree.git_dir());
         history.unmerged.extend((others.count() > 0).then(|| "further checkouts of its repository".into()));
     } else {
         tips.extend(refs::head_branch(&own).and_then(|name| Some((name.clone(), own.refname_to_id(&name).ok()?))));
     }
     let mut described = BTreeSet::new();
     for (name, tip) in tips {
-        history.had_commits |= worktree.record.base_commit != Some(tip.to_string());
+        let is_start = worktree.record.base_commit == Some(tip.to_string());
+        history.had_commits |= !is_start;
+        history.tips.extend(own.find_commit(tip).is_ok().then_some(tip));
         let is_safe = name.starts_with("refs/heads/")
             && (is_merged(tip)
-                || !worktree.is_agents_branch(&own, &main, &name) && is_kept_elsewhere(&own, tip, &theirs)?);
+                || is_start && git::id(&worktree.record.base).is_some()
+                || (is_start || !worktree.is_agents_branch(&own, &main, &name))
+                    && is_kept_elsewhere(&own, tip, &theirs)?);
         if !is_safe {
             let kind = if name.starts_with("refs/heads/") { "commits on " } else { "" };
             described.insert(format!("{kind}{}", refs::short_name(&name)));
@@ -74,13 +75,14 @@ pub(crate) fn examine(setup: &Setup, worktree: &Worktree) -> Result<History> {
     }
     history.unmerged.extend(described);
     for tip in detached_commits(&own) {
+        history.tips.insert(tip);
         if !is_merged(tip) && !is_kept_elsewhere(&own, tip, &theirs)? {
             history.unmerged.push(format!("the detached commit {}", git::short(tip)));
         }
     }
     history
         .unmerged
-        .extend(is_mid_operation(&worktree.git_dir()).then(|| "an unfinished merge, rebase or bisect".into()));
+        .extend(git::is_mid_operation(&worktree.git_dir()).then(|| "an unfinished merge, rebase or bisect".into()));
     history.unmerged.extend(submodule_work(worktree)?);
     Ok(history)
 }
@@ -92,15 +94,11 @@ pub(crate) fn bases(setup: &Setup, worktree: &Worktree, own: &Repository, main: 
     // The base may be gone, as a feature branch is after its own merge.
     let fallback = base::commit_of(main, &record.base).is_none() || git::id(&record.base).is_some();
     let checked_out = refs::head_branch(main).filter(|name| fallback && *name != refs::branch(&record.branch));
-    let names = [
-        Some(record.base.clone()),
-        refs::upstream(main, &record.base),
-        on_remote.clone(),
-        checked_out,
-        record.base_commit.clone(),
-    ];
+    // A commit that is only remembered proves nothing: the base may have been rewound since.
+    let base = Some(record.base.clone()).filter(|base| git::id(base).is_none());
+    let names = [base, refs::upstream(main, &record.base), on_remote.clone(), checked_out];
     let in_main = names.into_iter().flatten().filter_map(|name| base::commit_of(main, &name));
-    in_main.chain(on_remote.and_then(|name| base::commit_of(own, &name))).collect()
+    in_main.chain(on_remote.and_then(|name| base::fetched_by_agent(own, main, &name))).collect()
 }
 
 /// The refs that did not simply come from elsewhere.
@@ -158,7 +156,7 @@ fn submodule_work(worktree: &Worktree) -> Result<Vec<String>> {
                 let is_lost = |tip: Oid| {
                     tip.to_string() != submodule.pinned && !is_kept_elsewhere(&own, tip, &theirs).unwrap_or(false)
                 };
-                stashes(&own).is_some() || is_mid_operation(&mirror.git_dir) || tips.any(is_lost)
+                stashes(&own).is_some() || git::is_mid_operation(&mirror.git_dir) || tips.any(is_lost)
             }
             None => true,
         };

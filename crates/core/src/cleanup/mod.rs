@@ -1,13 +1,15 @@
 //! Frees disk and loses nothing: a stale worktree is put away, and removed only if it then holds no work.
 
 pub(crate) mod build_output;
+pub(crate) mod edited_output;
 pub(crate) mod history;
 mod prune;
+mod removed;
 mod report;
 pub(crate) mod survey;
 mod trim;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
 pub use report::{Cleaned, Cleanup, Outcome};
@@ -44,7 +46,7 @@ pub fn cleanup_worktrees(actor: Actor, is_dry_run: bool, progress: Progress) -> 
         project::finish_interrupted_moves(setup)?;
     }
     let sweep = Sweep { setup, open_paths: OpenPaths::now(), is_dry_run };
-    let (mut cleanup, mut removed) = (Cleanup { is_dry_run, ..Cleanup::default() }, HashSet::new());
+    let (mut cleanup, mut going) = (Cleanup { is_dry_run, ..Cleanup::default() }, HashSet::new());
     for project_id in Worktree::project_ids(setup) {
         if let Some(freed_bytes) = spare::expire(setup, &project_id, is_dry_run) {
             let (project_id, name, detail) = (project_id.clone(), spare::NAME.into(), "not needed".into());
@@ -58,7 +60,7 @@ pub fn cleanup_worktrees(actor: Actor, is_dry_run: bool, progress: Progress) -> 
             progress(&format!("Looking at {project_id}/{shown}"));
             let fate = Worktree::named(setup, &project_id, &name).and_then(|worktree| {
                 let fate = sweep.decide(&worktree)?;
-                removed.extend((is_dry_run && fate.0 == Outcome::Removed).then_some(worktree.workdir));
+                going.extend((is_dry_run && fate.0 == Outcome::Removed).then_some(worktree.workdir));
                 Ok(fate)
             });
             let (outcome, detail, freed_bytes) =
@@ -73,12 +75,23 @@ pub fn cleanup_worktrees(actor: Actor, is_dry_run: bool, progress: Progress) -> 
             });
         }
         if !is_dry_run {
-            let trimmed = trim::trim(setup, &project_id)
-                .inspect_err(|error| tracing::warn!(project_id, %error, "store not trimmed"));
-            cleanup.trimmed_bytes += trimmed.unwrap_or(0);
+            match trim::trim(setup, &project_id) {
+                Ok(freed) => cleanup.trimmed_bytes += freed,
+                Err(error) => {
+                    cleanup.problems.push(format!("Could not free the old git objects of {project_id}: {error}"))
+                }
+            }
         }
     }
-    let dead = prune::dead_sessions(setup, &removed);
+    for project in setup.projects.iter().filter(|_| !is_dry_run) {
+        let failure = removed::expire(&project.main_copy).err();
+        cleanup.problems.extend(
+            failure.map(|error| {
+                format!("Could not drop the old refs under {} in {}: {error}", removed::PREFIX, project.id)
+            }),
+        );
+    }
+    let dead = prune::dead_sessions(setup, &going);
     cleanup.pruned_sessions = dead.len();
     if !is_dry_run {
         prune::prune(setup, &dead)?;
@@ -119,7 +132,7 @@ impl Sweep<'_> {
             return Ok(skipped("a turn is running in it"));
         };
         let is_leftover =
-            !locked.is_recorded() && !locked.workdir.exists() && files::entries(&locked.own_folder).next().is_none();
+            !locked.is_recorded() && !locked.workdir.exists() && files::list(&locked.own_folder)?.is_empty();
         if locked.draft().exists() || is_leftover {
             let freed = files::disk_use(&locked.own_folder);
             if !self.is_dry_run {
@@ -132,6 +145,8 @@ impl Sweep<'_> {
             locked.record = record;
         } else if !self.is_dry_run {
             locked.follow_main_copy()?;
+            locked.recover()?;
+            locked.record.holder.iter().for_each(|holder| session::leave_notes(self.setup, holder, &locked.notes));
         }
         if let Some(reason) = obstacle(&locked, &self.open_paths) {
             return Ok(skipped(reason));
@@ -152,18 +167,26 @@ impl Sweep<'_> {
             return Ok((Outcome::Kept, format!("discarded {}, and still recoverable", ago(age)), 0));
         }
         let freed = files::disk_use(&locked.own_folder);
+        let mut tips = match locked.git_dir().join("HEAD").exists() {
+            true => history::examine(self.setup, &locked)?.tips,
+            false => BTreeSet::new(),
+        };
+        let tip = locked
+            .main_repository()
+            .ok()
+            .and_then(|main| main.refname_to_id(&refs::branch(&locked.record.branch)).ok());
+        tips.extend(tip);
         if !self.is_dry_run {
+            if !tips.is_empty() {
+                removed::keep(&locked, &tips)?;
+            }
             let plugins = match locked.kind() {
                 GitDir::Private => locked.record.published.clone(),
                 GitDir::Shared => locked.head(),
             };
-            let tip = locked
-                .main_repository()
-                .ok()
-                .and_then(|main| main.refname_to_id(&refs::branch(&locked.record.branch)).ok());
             locked.remove(tip.filter(|tip| plugins == Some(tip.to_string())))?;
         }
-        Ok((Outcome::Removed, format!("discarded {}", ago(age)), freed))
+        Ok((Outcome::Removed, with_way_back(format!("discarded {}", ago(age)), &tips), freed))
     }
 
     /// After `git worktree prune`, or with the main copy gone, nothing tells the work from the rest.
@@ -209,6 +232,9 @@ impl Sweep<'_> {
                     && !survey::survey(&locked)?.has_work()
                     && history::examine(self.setup, &locked)?.unmerged.is_empty();
             }
+            if can_go {
+                removed::keep(&locked, &history.tips)?;
+            }
             if can_go && becomes_spare {
                 _ = spare::recycle(&locked, &survey)
                     .inspect_err(|error| tracing::warn!(%error, "no spare checkout made"));
@@ -220,7 +246,7 @@ impl Sweep<'_> {
         Ok(match (can_go, was_shelved, has_files) {
             (true, ..) => (
                 Outcome::Removed,
-                if history.had_commits { "merged" } else { "unused" }.into(),
+                if history.had_commits { with_way_back("merged".into(), &history.tips) } else { "unused".into() },
                 whole.saturating_sub(kept),
             ),
             (false, true, _) => (Outcome::Kept, format!("put away earlier, last used {}", ago(idle)), 0),
@@ -232,6 +258,10 @@ impl Sweep<'_> {
             (false, ..) => (Outcome::PutAway, report::saved(&survey, &history), survey.spare_bytes),
         })
     }
+}
+
+fn with_way_back(detail: String, tips: &BTreeSet<git2::Oid>) -> String {
+    removed::way_back(tips).map_or_else(|| detail.clone(), |way| format!("{detail}; {way}"))
 }
 
 pub(crate) fn ago(time: Duration) -> String {

@@ -41,6 +41,9 @@ pub struct Cleanup {
     pub pruned_sessions: usize,
     /// From the projects' object stores.
     pub trimmed_bytes: u64,
+    /// What failed, other than in one worktree.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub problems: Vec<String>,
 }
 
 impl fmt::Display for Cleanup {
@@ -70,6 +73,7 @@ impl fmt::Display for Cleanup {
         lines.extend(
             (self.trimmed_bytes > 0).then(|| format!("Freed {} of old git objects.", text::size(self.trimmed_bytes))),
         );
+        lines.extend(self.problems.iter().map(|problem| text::one_line(problem)));
         f.write_str(&lines.join("\n"))
     }
 }

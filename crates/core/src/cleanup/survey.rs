@@ -11,10 +11,13 @@ use std::time::SystemTime;
 use git2::{Oid, Repository};
 
 use super::build_output;
+use super::edited_output::{self, EditedOutput};
 use crate::Result;
+use crate::authorship::time_of;
 use crate::checkpoint::snapshot::Version;
 use crate::config::GitDir;
 use crate::error::At;
+use crate::git::ignore::Ignores;
 use crate::git::index::{self, Staged};
 use crate::git::{self, Git, checkout, conversions, tree};
 use crate::system::os::{self, Stat};
@@ -40,6 +43,8 @@ pub(crate) struct Survey {
     pub changed: BTreeSet<PathBuf>,
     pub untracked: Vec<PathBuf>,
     pub ignored: Vec<PathBuf>,
+    /// Those of the ignored files that lie among build output.
+    pub edited_output: Vec<PathBuf>,
     /// The disk space of the reproducible files and the build output.
     pub spare_bytes: u64,
 }
@@ -67,7 +72,7 @@ pub(super) fn last_activity(worktree: &Worktree) -> Result<SystemTime> {
         .max()
         .unwrap_or(SystemTime::UNIX_EPOCH);
     let now = SystemTime::now();
-    files::walk(&worktree.workdir, |entry| {
+    files::walk_readable(&worktree.workdir, |entry| {
         // A date in the future, as archives sometimes carry, is no sign of work.
         let modified = entry.metadata().and_then(|file| file.modified()).ok().filter(|time| *time <= now);
         newest = newest.max(modified.unwrap_or(newest));
@@ -90,8 +95,9 @@ pub(crate) fn survey(worktree: &Locked) -> Result<Survey> {
     let head_of = |git_dir: &Path| git::open_git_dir(git_dir).ok()?.refname_to_id("HEAD").ok();
     let mut surveyor = Surveyor {
         submodules: repositories.iter().skip(1).map(|(git_dir, folder)| (folder.clone(), head_of(git_dir))).collect(),
-        missing_on_purpose: if is_shelved { worktree.recipes()? } else { Recipes::new() },
+        missing_on_purpose: if is_shelved { worktree.recipes()?.unwrap_or_default() } else { Recipes::new() },
         included: worktree.included().ok().flatten(),
+        edited: EditedOutput::of(worktree)?,
         main_copy: &worktree.record.main_copy,
         scratch: scratch.path(),
         root: &root,
@@ -110,7 +116,7 @@ pub(crate) fn survey(worktree: &Locked) -> Result<Survey> {
         surveyor.found.changed.retain(|path| !half_returned.contains_key(path));
     }
     if worktree.kind() == GitDir::Shared {
-        let mut own = differing_from_base(worktree);
+        let mut own = differing_from_base(worktree)?;
         own.extend(surveyor.staged.iter().cloned());
         surveyor.found.keep_on_disk(&root, &own);
     }
@@ -119,18 +125,18 @@ pub(crate) fn survey(worktree: &Locked) -> Result<Survey> {
 }
 
 /// Only the main copy has a shared worktree's commits, and the user may replace it with a fresh clone.
-fn differing_from_base(worktree: &Worktree) -> BTreeSet<PathBuf> {
-    let differing = || {
-        let repository = worktree.repository().ok()?;
-        let head = repository.refname_to_id("HEAD").ok()?;
-        let fork = || repository.merge_base(head, base::commit_of(&repository, &worktree.record.base)?).ok();
-        let start = worktree.record.base_commit.as_deref().and_then(git::id).or_else(fork);
-        let tree = |commit| repository.find_commit(commit).and_then(|commit| commit.tree()).ok();
-        let diff = repository.diff_tree_to_tree(start.and_then(tree).as_ref(), tree(head).as_ref(), None).ok()?;
-        let names = diff.deltas().filter_map(|delta| delta.new_file().path_bytes());
-        Some(names.map(|name| paths::from_bytes(name).into_owned()).collect())
-    };
-    differing().unwrap_or_default()
+fn differing_from_base(worktree: &Worktree) -> Result<BTreeSet<PathBuf>> {
+    let repository = worktree.repository()?;
+    let Ok(head) = repository.refname_to_id("HEAD") else { return Ok(BTreeSet::new()) };
+    let fork = || repository.merge_base(head, base::commit_of(&repository, &worktree.record.base)?).ok();
+    let start = worktree.record.base_commit.as_deref().and_then(git::id).or_else(fork);
+    let tree = |commit| repository.find_commit(commit).and_then(|commit| commit.tree());
+    let diff = repository.diff_tree_to_tree(start.and_then(|id| tree(id).ok()).as_ref(), Some(&tree(head)?), None)?;
+    Ok(diff
+        .deltas()
+        .filter_map(|delta| delta.new_file().path_bytes())
+        .map(|name| paths::from_bytes(name).into_owned())
+        .collect())
 }
 
 struct Surveyor<'a> {
@@ -141,6 +147,7 @@ struct Surveyor<'a> {
     submodules: BTreeMap<PathBuf, Option<Oid>>,
     missing_on_purpose: Recipes,
     included: Option<Included>,
+    edited: EditedOutput,
     /// Where the index differs from HEAD.
     staged: BTreeSet<PathBuf>,
     found: Survey,
@@ -163,31 +170,37 @@ impl Surveyor<'_> {
             return Ok(());
         }
         repository.set_workdir(&git.folder, false)?;
-        let is_ignored = |path: &Path| repository.is_path_ignored(paths::below(path, folder)).unwrap_or(false);
+        let ignores = Ignores::of(&repository, &git.folder)?;
+        let is_ignored =
+            |path: &Path, is_folder| ignores.is_ignored(&paths::to_bytes(paths::below(path, folder)), is_folder);
+        // A shelf that has lost a `.gitignore` may have lost a `!` rule with it.
+        let has_all_rules =
+            !self.missing_on_purpose.keys().any(|path| path.ends_with(".gitignore") && !self.root.join(path).exists());
 
         let mut present = Vec::new();
-        files::walk(&git.folder, |entry| {
+        let unreadable = files::walk_readable(&git.folder, |entry| {
             let (full, metadata) = (entry.path(), entry.metadata().at(&entry.path())?);
             let path = paths::below(&full, self.root).to_owned();
             if metadata.is_dir() {
                 let holds_tracked =
                     tracked.range(path.clone()..).next().is_some_and(|(next, _)| next.starts_with(&path));
                 let is_output = !holds_tracked
+                    && has_all_rules
                     && build_output::is_known(&full)
-                    && holds_only_output(&full, |inner| is_ignored(paths::below(inner, self.root)));
-                if is_output {
-                    self.found.spare_bytes += files::disk_use(&full);
-                    self.found.build_output.push(path.clone());
-                }
+                    && self.note_output(&path, &metadata, &is_ignored)?;
                 return Ok(!is_output && !self.submodules.contains_key(&path));
             }
             match tracked.get(&path) {
                 Some(staged) => present.push((path, *staged, metadata)),
                 None if path == folder.join(".git") || !metadata.is_file() && !metadata.is_symlink() => {}
-                None => self.note_untracked(is_ignored(&path), path, &metadata),
+                None => self.note_untracked(is_ignored(&path, false), has_all_rules, path, &metadata),
             }
             Ok(false)
         })?;
+        // What cannot be looked at may be work.
+        for path in unreadable.iter().map(|full| paths::below(full, self.root).to_owned()) {
+            if is_ignored(&path, true) { self.found.ignored.push(path) } else { self.found.untracked.push(path) }
+        }
         present.iter().for_each(|(path, ..)| _ = tracked.remove(path));
         let is_deleted = |(path, staged): &(PathBuf, &Staged)| {
             !staged.is_skipped && staged.entry.mode != tree::GITLINK && !self.missing_on_purpose.contains_key(path)
@@ -211,20 +224,63 @@ impl Surveyor<'_> {
             .unwrap_or_default();
         let mut committed: BTreeMap<_, _> =
             head.entries.iter().map(|entry| (folder.join(paths::from_bytes(&entry.path)), entry)).collect();
-        let differing = tracked
-            .iter()
-            .filter(|(path, staged)| committed.remove(*path) != Some(&staged.entry) || staged.is_conflict);
+        let differing =
+            tracked.iter().filter(|(path, staged)| committed.remove(*path) != Some(&staged.entry) || staged.stage > 0);
         self.staged.extend(differing.map(|(path, _)| path.clone()));
         self.staged.extend(committed.into_keys());
         Ok(())
     }
 
-    fn note_untracked(&mut self, is_ignored: bool, path: PathBuf, metadata: &Metadata) {
+    /// False if it is no output after all: a `!` rule spares something in it, a part of it cannot be read, or it holds a
+    /// repository, as after `pip install -e git+…`.
+    fn note_output(
+        &mut self,
+        folder: &Path,
+        metadata: &Metadata,
+        is_ignored: &dyn Fn(&Path, bool) -> bool,
+    ) -> Result<bool> {
+        // A folder may also ignore itself from within, and then each entry has to be asked about.
+        let is_ignored_whole = is_ignored(folder, true);
+        let (mut is_output, mut inside) = (is_ignored_whole || is_ignored(&folder.join("any"), false), Vec::new());
+        let unreadable = files::walk_readable(&self.root.join(folder), |entry| {
+            let name = paths::below(&entry.path(), self.root).to_owned();
+            is_output &= entry.file_name() != ".git"
+                && (is_ignored_whole || files::is_folder(entry) || is_ignored(&name, false));
+            if is_output && !files::is_folder(entry) {
+                inside.push((name, edited_output::time_of_file(&entry.metadata().at(&entry.path())?)));
+            }
+            Ok(is_output)
+        })?;
+        if !is_output || !unreadable.is_empty() {
+            return Ok(false);
+        }
+        let edited = self.edited.among(&inside, metadata.created().map_or(0, time_of));
+        let kept: BTreeSet<_> = edited.iter().map(|name| edited_output::unit_of(name)).collect();
+        let mut pending = vec![folder.to_owned()];
+        while let Some(path) = pending.pop() {
+            let full = self.root.join(&path);
+            match kept.range(path.clone()..).next().filter(|next| next.starts_with(&path)) {
+                Some(next) if *next == path => {}
+                Some(_) => pending.extend(files::list(&full)?.iter().map(|entry| path.join(entry.file_name()))),
+                None => {
+                    let found = full.symlink_metadata().at(&full)?;
+                    self.found.spare_bytes +=
+                        if found.is_dir() { files::disk_use(&full) } else { os::disk_use(&found) };
+                    self.found.build_output.push(path);
+                }
+            }
+        }
+        self.found.ignored.extend(edited.iter().cloned());
+        self.found.edited_output.extend(edited.into_iter().filter(|name| !self.edited.is_noted(name)));
+        Ok(true)
+    }
+
+    fn note_untracked(&mut self, is_ignored: bool, has_all_rules: bool, path: PathBuf, metadata: &Metadata) {
         let is_copy = || {
             let is_listed = self.included.as_ref().is_some_and(|included| included.lists(&path, false));
             is_listed && have_same_content(&self.root.join(&path), &self.main_copy.join(&path))
         };
-        if is_ignored && build_output::is_known_file(&path) {
+        if is_ignored && has_all_rules && build_output::is_known_file(&path) && !self.edited.is_noted(&path) {
             self.found.spare_bytes += os::disk_use(metadata);
             self.found.build_output.push(path);
         } else if is_copy() {
@@ -252,7 +308,7 @@ impl Surveyor<'_> {
         let ids = parallel::map(&present, 64, || Ok(()), hash)?;
         let is_candidate = |staged: &Staged, metadata: &Metadata| {
             let mode = Version::new(Stat::from(metadata).mode, &[]).git_mode();
-            !staged.is_conflict
+            staged.stage == 0
                 && !staged.is_skipped
                 && (mode == staged.entry.mode || cfg!(windows))
                 && odb.exists(staged.entry.id)
@@ -299,19 +355,6 @@ impl Surveyor<'_> {
         }
         Ok(())
     }
-}
-
-/// False if a `!` rule spares something in the folder, or if it holds a repository, as after `pip install -e git+…`.
-fn holds_only_output(folder: &Path, is_ignored: impl Fn(&Path) -> bool) -> bool {
-    // A folder may also ignore itself from within, and then each entry has to be asked about.
-    let is_ignored_whole = is_ignored(folder);
-    let mut is_output = true;
-    let walked = files::walk(folder, |entry| {
-        let needs_asking = !is_ignored_whole && !files::is_folder(entry);
-        is_output &= entry.file_name() != ".git" && (!needs_asking || is_ignored(&entry.path()));
-        Ok(is_output)
-    });
-    is_output && walked.is_ok() && (is_ignored_whole || is_ignored(&folder.join("any")))
 }
 
 fn have_same_content(a: &Path, b: &Path) -> bool {

@@ -5,8 +5,6 @@ use std::path::Path;
 
 use bstr::ByteSlice;
 
-use super::history;
-use crate::Result;
 use crate::error::At;
 use crate::git::{self, Git, refs, store, transfer};
 use crate::setup::Setup;
@@ -15,6 +13,7 @@ use crate::system::{files, os, paths};
 use crate::worktree::mirror::Mirror;
 use crate::worktree::remove::TRASH;
 use crate::worktree::{Locked, Worktree};
+use crate::{Result, checkpoint};
 
 /// Returns the bytes freed. Does nothing while any of the project's worktrees is in use.
 pub(super) fn trim(setup: &Setup, project_id: &str) -> Result<u64> {
@@ -70,7 +69,7 @@ fn trim_store(store: &Path, borrowers: &[(&Locked, &Mirror)]) -> Result<u64> {
     let mut orphans = store::orphans(store, source.commondir())?;
     // What a half-done rebase or a partial clone needs cannot be told from refs.
     let is_unclear = |(_, mirror): &(&Locked, &Mirror)| {
-        mirror.source != borrowers[0].1.source || history::is_mid_operation(&mirror.git_dir)
+        mirror.source != borrowers[0].1.source || git::is_mid_operation(&mirror.git_dir)
     };
     let is_partial = orphans.iter().any(|file| file.extension().is_some_and(|ending| ending == "promisor"));
     if orphans.is_empty() || is_partial || borrowers.iter().any(is_unclear) {
@@ -94,15 +93,22 @@ fn trim_store(store: &Path, borrowers: &[(&Locked, &Mirror)]) -> Result<u64> {
             "--missing=allow-promisor",
             "--stdin",
         ];
-        let listing = git.slow(reachable).input(known.clone()).checked()?.stdout;
-        let odb = source.odb()?;
+        let (odb, own) = (source.odb()?, git.open()?);
+        let own = own.odb()?;
+        let in_checkpoints =
+            checkpoint::objects_needed(worktree)?.into_iter().filter(|id| !odb.exists(*id) && own.exists(*id));
+        let revisions: String = in_checkpoints.map(|id| format!("{id}\n")).chain([known.clone()]).collect();
+        let listing = git.slow(reachable).input(revisions).checked()?.stdout;
         let is_only_here = |line: &&[u8]| line.to_str().ok().and_then(git::id).is_some_and(|id| !odb.exists(id));
         let needed = bstr::join("\n", listing.lines().filter(is_only_here).chain([&b""[..]]));
         if !needed.is_empty() {
-            git.slow(["pack-objects", "--quiet"])
+            git.clone()
+                .syncing()
+                .slow(["pack-objects", "--quiet"])
                 .arg(mirror.common.join("objects/pack/pack"))
                 .input(needed)
                 .checked()?;
+            checkpoint::objects::keep(worktree, &mirror.git_dir)?;
         }
     }
     // Whatever was just found in the source has to be in the store before the old copies go.

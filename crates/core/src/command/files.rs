@@ -59,6 +59,9 @@ impl Walker<'_> {
     }
 
     pub fn touch(&mut self, arg: &Arg, cwd: &Folder, how: How, recursive: bool) {
+        if how.changes() && arg.plain().and_then(|text| absolute(text, cwd)).is_none() {
+            self.found.may_write();
+        }
         let (how, recursive) = match (&arg.kind, how) {
             (Kind::Unknown | Kind::Loose, _) => return,
             (Kind::Glob(_), _) => {
@@ -67,7 +70,10 @@ impl Walker<'_> {
             }
             (_, How::List) => (how, false),
             (Kind::Below, How::Print) => (How::Read, true),
-            (Kind::Below, _) => (how, true),
+            // Which of the files below is not known.
+            (Kind::Below, _) => {
+                return self.keeping_content(|walker| walker.touch(&Arg::new(&*arg.text), cwd, how, true));
+            }
             (_, How::Print) if self.streams.diverted => (How::Read, recursive),
             _ => (how, recursive),
         };
@@ -113,6 +119,9 @@ impl Walker<'_> {
         let all = operands.iter().copied().chain(&here);
         match program.instead.iter().find(|(names, _)| parsed.has(names)).map_or(program.operands, |row| row.1) {
             Operands::Ignored => {}
+            Operands::Each(how) if program.keeps == ALWAYS || parsed.has(program.keeps) => {
+                self.keeping_content(|walker| all.for_each(|arg| walker.touch(arg, cwd, how, recursive)));
+            }
             Operands::Each(how) => all.for_each(|arg| self.touch(arg, cwd, how, recursive)),
             Operands::Folders => all.for_each(|arg| self.make_folder(arg, cwd)),
             Operands::FirstThen(first, others) => {
@@ -171,11 +180,15 @@ impl Walker<'_> {
         for source in &sources {
             match transfer {
                 Transfer::SymbolicLink => {}
-                Transfer::Move => self.touch(source, cwd, How::Unlink, recursive),
+                Transfer::Move => self.keeping_content(|walker| walker.touch(source, cwd, How::Unlink, recursive)),
                 _ => self.touch(source, cwd, How::Read, recursive),
             }
-            if let Some(target) = &target {
-                self.arrive(transfer, source, target, into);
+            match &target {
+                Some(target) if parsed.has("--no-clobber --backup") || !is_link && parsed.has("-n") => {
+                    self.keeping_content(|walker| walker.arrive(transfer, source, target, into));
+                }
+                Some(target) => self.arrive(transfer, source, target, into),
+                None => {}
             }
         }
     }

@@ -19,15 +19,24 @@ pub struct Findings {
     made: Vec<PathBuf>,
     /// Symlinks that the command removes, which later paths no longer lead through.
     cut: Vec<PathBuf>,
+    /// Set while what is touched keeps its content.
+    pub keeps_content: bool,
 }
 
 /// A point that the findings can be taken back to.
-pub struct Mark([usize; 3]);
+pub struct Mark([usize; 4]);
 
 impl Findings {
     pub fn new(command: &str) -> Self {
         let allowance = (2 << 20) + 48 * command.len();
-        Self { reading: Reading::default(), spent: 0, allowance, made: Vec::new(), cut: Vec::new() }
+        Self {
+            reading: Reading::default(),
+            spent: 0,
+            allowance,
+            made: Vec::new(),
+            cut: Vec::new(),
+            keeps_content: false,
+        }
     }
 
     pub fn spend(&mut self, work: usize) {
@@ -54,7 +63,23 @@ impl Findings {
             self.spend(SYSTEM_CALL);
             self.cut.extend(path.is_symlink().then(|| path.clone()));
         }
+        self.reading.may_write |= how.changes();
+        if matches!(how, How::Write | How::Unlink) && !self.keeps_content {
+            self.reading.wipes.push(Touch { path: path.clone(), how, recursive });
+        }
         self.reading.touches.push(Touch { path, how, recursive });
+    }
+
+    pub fn may_write(&mut self) {
+        self.reading.may_write = true;
+    }
+
+    /// What was found since the mark goes on in the background.
+    pub fn leave_job(&mut self, Mark([touches, ..]): Mark) {
+        let written = self.reading.touches.iter().skip(touches).filter(|touch| touch.how == How::Write);
+        let written: Vec<_> = written.map(|touch| touch.path.clone()).collect();
+        self.spend(STEP * written.len());
+        self.reading.job.get_or_insert_default().extend(written);
     }
 
     pub fn git(&mut self, call: GitCall) {
@@ -78,16 +103,18 @@ impl Findings {
     }
 
     pub fn mark(&self) -> Mark {
-        Mark([self.reading.touches.len(), self.reading.git.len(), self.cut.len()])
+        Mark([self.reading.touches.len(), self.reading.git.len(), self.cut.len(), self.reading.wipes.len()])
     }
 
-    pub fn rewind(&mut self, Mark([touches, git, cut]): Mark) {
+    pub fn rewind(&mut self, Mark([touches, git, cut, wipes]): Mark) {
+        self.reading.wipes.truncate(wipes);
         self.reading.touches.truncate(touches);
         self.reading.git.truncate(git);
         self.cut.truncate(cut);
     }
 
     pub fn finish(mut self) -> Reading {
+        self.reading.may_write |= self.frugal();
         // By spelling: paths compare equal with and without the trailing slash that `Unlink` depends on.
         let touches = &self.reading.touches;
         let mut first = firsts(touches.iter().map(|touch| (touch.path.as_os_str(), touch.how, touch.recursive)));

@@ -6,7 +6,7 @@ use super::shell::{Folder, Shell, Value, Variable};
 use super::walk::Walker;
 use super::{GitCall, How};
 
-const GLOBAL_VALUES: Names = "-C -c --git-dir --work-tree --namespace --config-env --attr-source";
+pub(super) const GLOBAL_VALUES: Names = "-C -c --git-dir --work-tree --namespace --config-env --attr-source";
 const PUSH_VALUES: Names = "-o --push-option --repo --receive-pack --exec";
 const WORKTREE_VALUES: Names = "-b -B --reason";
 /// For `clone` and `init`.

@@ -164,6 +164,7 @@ impl Words {
                 "<" => RedirectKind::From,
                 "<<<" => RedirectKind::Text,
                 "<&" | ">&" => RedirectKind::Duplicate,
+                ">>" | "&>>" | "<>" => RedirectKind::Append,
                 _ => RedirectKind::To,
             };
             let fd = if *fd < 0 { i32::from(!op.starts_with('<')) } else { *fd };

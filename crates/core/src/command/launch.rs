@@ -14,6 +14,8 @@ use super::walk::{Call, Input, Walker};
 
 const MAX_CALLS: usize = 16;
 const MAX_ARGUMENTS: usize = 64;
+/// What these start outlives the command.
+const DETACHING: [&str; 4] = ["setsid", "tmux", "screen", "pm2"];
 
 /// Whether `words` are the program `name` without arguments.
 pub fn is_only(words: &[Word], name: &str) -> bool {
@@ -77,6 +79,7 @@ impl Walker<'_> {
         let affordable = self.calls.len() < MAX_CALLS && !self.found.frugal();
         let Some(body) = body.filter(|body| affordable && !self.calls.iter().any(|call| Rc::ptr_eq(&call.body, body)))
         else {
+            self.found.may_write();
             shell.forget_everything();
             return Outcome::any(shell);
         };
@@ -104,15 +107,25 @@ impl Walker<'_> {
     /// Runs a builtin or a program.
     fn command(&mut self, args: &[Arg], shell: Shell) -> Outcome {
         let Some((path, args)) = args.split_first().and_then(|(first, args)| Some((first.plain()?, args))) else {
+            if !args.is_empty() {
+                self.found.may_write();
+            }
             return Outcome::any(shell);
         };
         let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
         self.found.program(name);
+        let is_the_systems = name == path || folder.starts_with('/') && folder.ends_with("bin");
+        if !is_the_systems || !super::read_only::is_read_only(name, args) {
+            self.found.may_write();
+        }
+        if DETACHING.contains(&name) {
+            self.found.leave_job(self.found.mark());
+        }
         if name == path {
             if let Some(outcome) = self.builtin(name, args, &shell) {
                 return outcome;
             }
-        } else if !(folder.starts_with('/') && folder.ends_with("bin")) {
+        } else if !is_the_systems {
             // A project's own `./install` is not the system's.
             return Outcome::any(shell);
         }
@@ -208,7 +221,10 @@ impl Walker<'_> {
             rest = after;
             self.found.spend(roots.len());
             match primary.plain().unwrap_or_default() {
-                "-delete" => roots.iter().for_each(|root| self.touch(root, &shell.cwd, How::Unlink, true)),
+                // Which of the files below is not known.
+                "-delete" => self.keeping_content(|walker| {
+                    roots.iter().for_each(|root| walker.touch(root, &shell.cwd, How::Unlink, true))
+                }),
                 action @ ("-exec" | "-ok" | "-execdir" | "-okdir") => {
                     let command;
                     (command, rest) = rest.split_at(rest.iter().take_while(|arg| !arg.is(";") && !arg.is("+")).count());

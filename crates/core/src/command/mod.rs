@@ -20,6 +20,7 @@ mod launch;
 mod lexer;
 mod options;
 mod outline;
+mod read_only;
 mod shell;
 mod syntax;
 mod table;
@@ -59,6 +60,12 @@ pub struct Reading {
     pub git: Vec<GitCall>,
     /// Base names of what is run, builtins and wrappers such as `sudo` included, without repeats.
     pub programs: Vec<String>,
+    /// False only if it is plain that no file changes. What cannot be told from the text counts as a change.
+    pub may_write: bool,
+    /// Those of the touches that lose what a file holds, as `>` and `rm` do, and `>>` and `mv`'s source do not.
+    pub wipes: Vec<Touch>,
+    /// If it may leave something running after its end: the files that this plainly writes.
+    pub job: Option<Vec<PathBuf>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -88,6 +95,12 @@ pub enum How {
     Unlink,
     /// Permissions, owner or attributes are changed.
     Modes,
+}
+
+impl How {
+    pub fn changes(self) -> bool {
+        matches!(self, Self::Write | Self::Unlink | Self::Modes)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

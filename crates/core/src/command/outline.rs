@@ -18,7 +18,9 @@ fn collect(node: &Node, found: &mut Vec<Vec<Stage>>) {
     match node {
         Node::Simple(words, redirects) => {
             let is_stream = |target: &Word| text(target).starts_with("/dev/std");
-            if !redirects.iter().any(|to| to.fd == 1 && to.kind == RedirectKind::To && !is_stream(&to.target)) {
+            if !redirects.iter().any(|to| {
+                to.fd == 1 && matches!(to.kind, RedirectKind::To | RedirectKind::Append) && !is_stream(&to.target)
+            }) {
                 found.push(vec![words.iter().skip_while(|word| is_assignment(word)).map(text).collect()]);
             }
         }

@@ -43,6 +43,7 @@ pub struct Redirect {
 pub enum RedirectKind {
     From,
     To,
+    Append,
     /// `>&` and `<&`.
     Duplicate,
     /// A heredoc or here-string: the target is the text itself.

@@ -44,6 +44,8 @@ pub struct Program {
     pub script_unless: Option<Names>,
     /// Options that make it reach below its operands; `ALWAYS` if it needs none.
     pub recursive: Names,
+    /// Options with which what its operands hold is not lost; `ALWAYS` if it never is.
+    pub keeps: Names,
     pub here: Here,
     pub style: Style,
     /// Options whose value is a path.
@@ -78,6 +80,7 @@ const fn row(operands: Operands, values: Names) -> Program {
         instead: &[],
         script_unless: None,
         recursive: "",
+        keeps: "",
         here: Here::Never,
         style: Style::Mixed,
         paths: &[],
@@ -197,8 +200,8 @@ static PROGRAMS: &[(&[&str], Program)] = &[
     }),
     (&["stat"], each(List, "-c --format --printf -f")),
 
-    (&["tee"], each(Write, "")),
-    (&["touch"], each(Write, "-d --date -r --reference -t")),
+    (&["tee"], Program { keeps: "-a --append", ..each(Write, "") }),
+    (&["touch"], Program { keeps: ALWAYS, ..each(Write, "-d --date -r --reference -t") }),
     (&["truncate"], each(Write, "-s --size -r --reference")),
     (&["shred"], each(Write, "-n --iterations -s --size")),
     (&["mkfifo"], each(Write, "-m --mode")),
@@ -247,6 +250,7 @@ static PROGRAMS: &[(&[&str], Program)] = &[
 
     (&["gzip", "gunzip", "bzip2", "bunzip2", "xz", "unxz"], Program {
         instead: &[("-c --stdout -k --keep -l --list -t --test", Operands::Each(Read))],
+        keeps: ALWAYS,
         ..each(Unlink, "-S --suffix -T --threads")
     }),
     (&["zip"], Program {

@@ -84,7 +84,11 @@ impl Walker<'_> {
 
     fn compound(&mut self, node: &Node, mut shell: Shell) -> Outcome {
         match node {
-            Node::Background(node) => self.capture(node, &shell),
+            Node::Background(node) => {
+                let mark = self.found.mark();
+                self.capture(node, &shell);
+                self.found.leave_job(mark);
+            }
             Node::Subshell(node) => self.apart(|walker| walker.run(node, shell.clone())),
             Node::If(branches, otherwise) => return self.branches(branches, otherwise, shell),
             Node::Case(subject, arms) => return self.case(subject, arms, shell),
@@ -131,6 +135,13 @@ impl Walker<'_> {
         }
     }
 
+    /// For what adds to a file or moves it, and so loses nothing of it.
+    pub fn keeping_content(&mut self, walk: impl FnOnce(&mut Self)) {
+        let outer = replace(&mut self.found.keeps_content, true);
+        walk(self);
+        self.found.keeps_content = outer;
+    }
+
     /// Walks a subshell whose output is not the command's.
     pub fn capture(&mut self, node: &Node, shell: &Shell) {
         self.apart(|walker| {
@@ -164,9 +175,14 @@ impl Walker<'_> {
                 let names_fd = target.text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-');
                 match kind {
                     RedirectKind::From => self.touch(target, &shell.cwd, How::Read, false),
-                    RedirectKind::Duplicate if names_fd || *fd != 1 => {}
+                    RedirectKind::Duplicate if names_fd && target.plain().is_some() || *fd != 1 => {}
+                    RedirectKind::Append => {
+                        self.keeping_content(|walker| walker.touch(target, &shell.cwd, How::Write, false))
+                    }
                     _ => self.touch(target, &shell.cwd, How::Write, false),
                 }
+            } else if *kind != RedirectKind::From {
+                self.found.may_write();
             }
             match fd {
                 0 => streams.input = input,

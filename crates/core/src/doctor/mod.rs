@@ -120,7 +120,7 @@ fn config(check: &mut Check, loaded: &Result<Setup>) -> Result<()> {
     let setup = match loaded {
         Ok(setup) => setup,
         Err(error) => {
-            check.problem(error.to_string(), "Mend that file. Until then, agents' file tools and commands are refused");
+            check.problem(error.to_string(), "Mend that file. Until then, agents' tools are refused");
             return Ok(());
         }
     };

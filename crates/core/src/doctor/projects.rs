@@ -11,6 +11,13 @@ use crate::{Result, git, text};
 
 pub(super) fn git(check: &mut Check) -> Result<()> {
     match Program::new("git").arg("--version").checked() {
+        Ok(output) if git::merge::is_too_old(&output.text()) => {
+            let (major, minor) = git::merge::OLDEST_GIT;
+            check.warning(
+                format!("{} cannot make the merges of update and merge", output.text()),
+                &format!("Upgrade git to {major}.{minor} or later"),
+            );
+        }
         Ok(output) => check.ok(output.text()),
         Err(error) => {
             check.problem(error.to_string(), "Install git: fetching, pushing and the agents' commits need it")

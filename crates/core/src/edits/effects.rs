@@ -7,13 +7,6 @@ use crate::command::{How, Reading, Touch};
 use crate::guard::{ToolCall, patch};
 use crate::system::paths;
 
-const PROGRAMS_THAT_ONLY_READ: &[&str] = &[
-    "[", "basename", "cat", "cd", "cut", "date", "df", "diff", "dirname", "du", "echo", "false", "file", "find", "git",
-    "grep", "head", "jq", "ls", "nl", "printf", "pwd", "realpath", "rg", "sed", "sleep", "stat", "tail", "test", "tr",
-    "true", "wc", "which",
-];
-const GIT_THAT_ONLY_READS: &[&str] =
-    &["blame", "describe", "diff", "grep", "log", "ls-files", "rev-parse", "shortlog", "show", "status"];
 const LARGEST_PRINTED: u64 = 1 << 20;
 
 /// Each path, as spelt, that a file tool is about to change.
@@ -39,43 +32,9 @@ pub(crate) fn intents(call: &ToolCall) -> Vec<(String, Intent)> {
     call.text("filePath").map(|path| (path.to_owned(), intent)).into_iter().collect()
 }
 
-/// Whether a command plainly changes no file. A turn of such commands needs no checkpoint.
-pub(crate) fn only_reads(command: &str, reading: &Reading) -> bool {
-    let harmless_redirects =
-        ["2>&1", ">/dev/null", "> /dev/null"].iter().map(|redirect| command.matches(redirect).count()).sum::<usize>();
-    let has_signs =
-        ["$", "`", "-delete", "-exec", "-ok", "-fprint", "-fls", "--output", "--pre", "w "].iter().any(|sign| {
-            match *sign {
-                "w " => command.contains(sign) && reading.programs.iter().any(|program| program == "sed"),
-                _ => command.contains(sign),
-            }
-        });
-    // `scripts/test` is not `test`.
-    let is_own_script = |word: &str| {
-        word.rsplit_once('/').is_some_and(|(_, name)| reading.programs.iter().any(|program| program == name))
-    };
-    !has_signs
-        && !command.split(|c: char| c.is_whitespace() || ";|&()'\"".contains(c)).any(is_own_script)
-        && command.matches('>').count() == harmless_redirects
-        && reading.programs.iter().all(|program| PROGRAMS_THAT_ONLY_READ.contains(&program.as_str()))
-        && reading.git.iter().all(|call| GIT_THAT_ONLY_READS.contains(&call.subcommand.as_str()))
-        && written(reading).next().is_none()
-}
-
-/// Whether a command may leave something running after its end.
-pub(crate) fn leaves_a_job(command: &str) -> bool {
-    let plain =
-        ["&&", ">&", "&>", "|&"].iter().fold(command.to_owned(), |text, other_use| text.replace(other_use, " "));
-    plain.contains('&') || plain.split_whitespace().any(|word| ["setsid", "tmux", "screen", "pm2"].contains(&word))
-}
-
 /// The files that a command plainly writes or replaces.
 pub(crate) fn written(reading: &Reading) -> impl Iterator<Item = PathBuf> {
-    reading
-        .touches
-        .iter()
-        .filter(|touch| matches!(touch.how, How::Write | How::Unlink | How::Modes))
-        .map(|touch| paths::resolve(&touch.path))
+    reading.touches.iter().filter(|touch| touch.how.changes()).map(|touch| paths::resolve(&touch.path))
 }
 
 /// The files that a command showed whole, as `content` gives them.

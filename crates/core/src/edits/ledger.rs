@@ -3,7 +3,7 @@
 //! It is a file of JSON lines to which every process appends, so nobody needs a lock, a kill tears
 //! only the last line, and catching up costs one `stat` while nothing is new.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
@@ -17,14 +17,13 @@ use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 use super::view::View;
 use crate::checkpoint::snapshot::fingerprint;
 use crate::session::Session;
-use crate::system::os::Stat;
+use crate::system::os::{self, Stat};
 use crate::system::stamp::is_too_fresh;
 use crate::system::{files, paths};
 
 /// Of a larger file only the hash is kept, so a refusal shows no diff.
 const LARGEST_COPY: u64 = 4 << 20;
 const MOST_FILES: usize = 5000;
-const MOST_COMMANDS: usize = 1000;
 const KEPT_IN_MEMORY: usize = 32;
 /// No file has this fingerprint, as theirs are odd.
 const MISSING: u64 = 2;
@@ -46,14 +45,12 @@ pub(super) struct Entry {
 #[serde(rename_all = "snake_case")]
 enum Line {
     File(PathBuf, Option<Entry>),
-    /// One of the session's commands ran in this time.
-    Command(SystemTime, SystemTime),
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Author {
+pub(super) enum Whose {
     Own,
-    Other,
+    Others,
 }
 
 #[derive(Default)]
@@ -65,7 +62,6 @@ pub(super) struct Ledger {
     lines: usize,
     /// By path, with links resolved.
     pub entries: BTreeMap<PathBuf, Entry>,
-    commands: VecDeque<(SystemTime, SystemTime)>,
 }
 
 /// A regular file's present state.
@@ -136,10 +132,6 @@ impl Ledger {
         match line {
             Line::File(path, Some(entry)) => _ = self.entries.insert(path, Entry { line: self.lines, ..entry }),
             Line::File(path, None) => _ = self.entries.remove(&path),
-            Line::Command(start, end) => {
-                self.commands.truncate(MOST_COMMANDS);
-                self.commands.push_front((start, end));
-            }
         }
     }
 
@@ -165,20 +157,6 @@ impl Ledger {
         }
     }
 
-    pub fn add_command(&mut self, start: SystemTime, end: SystemTime) {
-        self.append(Line::Command(start, end));
-    }
-
-    pub fn was_running_a_command(&self, time: SystemTime) -> bool {
-        self.commands.iter().any(|(start, end)| (*start..*end).contains(&time))
-    }
-
-    /// Whether one of the session's commands made the file, and nobody has changed it since.
-    pub fn has_made(&self, metadata: &std::fs::Metadata) -> bool {
-        let changed = Stat::from(metadata).changed_at();
-        self.was_running_a_command(changed) && self.was_running_a_command(metadata.created().unwrap_or(changed))
-    }
-
     /// Starts to follow a file from its present content.
     pub fn start(&mut self, path: &Path, session: &str, view: View) {
         let Some(content) = Content::of(path) else { return };
@@ -190,8 +168,8 @@ impl Ledger {
         );
     }
 
-    /// Takes in whatever has happened to a followed file, as `author`'s doing. Content decides, not time.
-    pub fn refresh(&mut self, path: &Path, author: Author) {
+    /// Takes in whatever has happened to a followed file, and asks `whose` doing it is if its content has changed.
+    pub fn refresh(&mut self, path: &Path, whose: impl FnOnce() -> Whose) {
         let Some(known) = self.entries.get_mut(path) else { return };
         if path.metadata().map_or(MISSING, |found| fingerprint(&Stat::from(&found))) == known.fingerprint {
             return;
@@ -207,7 +185,7 @@ impl Ledger {
             return;
         }
         let mut entry = Entry { hash, fingerprint, ..known.clone() };
-        if author == Author::Other {
+        if whose() == Whose::Others {
             entry.views.values_mut().for_each(|view| view.outdate(known.hash, hash));
             entry.is_told = false;
         }
@@ -216,14 +194,14 @@ impl Ledger {
     }
 
     /// Returns the files whose content had changed.
-    pub fn refresh_all(&mut self, author: impl Fn(&Path) -> Author) -> Vec<PathBuf> {
+    pub fn refresh_all(&mut self, whose: impl Fn(&Path) -> Whose) -> Vec<PathBuf> {
         let is_touched = |(path, entry): &(&PathBuf, &Entry)| {
             path.metadata().map_or(MISSING, |found| fingerprint(&Stat::from(&found))) != entry.fingerprint
         };
         let touched: Vec<_> = self.entries.iter().filter(is_touched).map(|(path, _)| path.clone()).collect();
         let has_changed = |path: &PathBuf| {
             let before = self.entries[path].hash;
-            self.refresh(path, author(path));
+            self.refresh(path, || whose(path));
             self.entries[path].hash != before
         };
         touched.into_iter().filter(has_changed).collect()
@@ -236,19 +214,26 @@ impl Ledger {
     pub fn keep(&self, bytes: &[u8], hash: u64) {
         let file = self.copy_file(hash);
         if bytes.len() as u64 <= LARGEST_COPY && !bytes.contains(&0) && !file.exists() {
-            _ = files::in_parent(&file, || std::fs::write(&file, bytes));
+            // Without the copy, a refusal only has no diff.
+            _ = files::in_parent(&file, || {
+                os::with_mode(0o600).write(true).create_new(true).open(&file)?.write_all(bytes)
+            });
         }
     }
 
     /// The content that a stale view last had, if it is kept.
     pub fn earlier(&self, view: &View) -> Option<Vec<u8>> {
         let View::Stale { earlier: Some(hash), .. } = view else { return None };
-        std::fs::read(self.copy_file(*hash)).ok().filter(|bytes| xxh3_64(bytes) == *hash)
+        self.copy_of(*hash)
+    }
+
+    pub fn copy_of(&self, hash: u64) -> Option<Vec<u8>> {
+        std::fs::read(self.copy_file(hash)).ok().filter(|bytes| xxh3_64(bytes) == hash)
     }
 
     /// Rewrites the ledger once most of it is outdated, and drops the copies that nothing needs.
     pub fn compact(&mut self) {
-        if self.lines < (self.entries.len().min(MOST_FILES) + self.commands.len()) * 2 + 200 {
+        if self.lines < self.entries.len().min(MOST_FILES) * 2 + 200 {
             return;
         }
         let mut entries: Vec<_> = std::mem::take(&mut self.entries).into_iter().collect();
@@ -262,8 +247,7 @@ impl Ledger {
             .filter(|copy| !wanted.contains(&copy.path()))
             .for_each(|copy| _ = std::fs::remove_file(copy.path()));
 
-        let commands = self.commands.iter().rev().map(|(start, end)| Line::Command(*start, *end));
-        let lines = commands.chain(entries.into_iter().map(|(path, entry)| Line::File(path, Some(entry))));
+        let lines = entries.into_iter().map(|(path, entry)| Line::File(path, Some(entry)));
         _ = files::write(
             &self.file(),
             lines.filter_map(|line| serde_json::to_string(&line).ok()).map(|json| json + "\n").collect::<String>(),

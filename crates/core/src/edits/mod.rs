@@ -1,50 +1,85 @@
 //! Read before edit: a file that someone else has changed is not edited until the session has seen that.
 //!
-//! Each file that a session touches is followed by its content's hash. Whatever changes while one of
-//! its own calls runs is its own doing, and any other change is someone else's.
+//! Each file that a session touches is followed by its content's hash, and `authorship` says who changed it.
 
 pub(crate) mod effects;
 mod ledger;
+pub(crate) mod unread;
 pub(crate) mod view;
 pub(crate) mod watched;
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::Duration;
 
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::authorship::{Author, Authors, Call, time_of};
 use crate::checkpoint::contents::Contents;
-use crate::checkpoint::marker::TICK;
 use crate::checkpoint::{self, Settled};
 use crate::config::ReadBeforeEdit;
-use crate::session::{Session, activity, turn};
+use crate::session::{Session, turn};
 use crate::setup::Setup;
 use crate::system::os::Stat;
 use crate::system::paths;
 use crate::text;
 use crate::worktree::Worktree;
-use ledger::{Author, Content, Ledger, with_ledger};
+use ledger::{Content, Ledger, Whose, with_ledger};
 use view::{Intent, Lines, View};
 
 pub(crate) const LEDGER_FOLDER: &str = "seen";
-const TIME_FOR_A_SAVE: std::time::Duration = std::time::Duration::from_secs(1);
+const TIME_FOR_A_SAVE: Duration = Duration::from_secs(1);
 const NAMES_IN_NOTICE: usize = 15;
 
 /// One session's dealings with files.
 pub(crate) struct Edits<'a> {
     session: &'a Session,
     worktree: Option<&'a Worktree>,
+    authors: OnceCell<Authors>,
 }
 
 impl<'a> Edits<'a> {
     /// `None` if the check is off.
     pub fn of(session: &'a Session, worktree: Option<&'a Worktree>) -> Option<Self> {
-        are_followed(&session.setup).then_some(Self { session, worktree })
+        are_followed(&session.setup).then_some(Self { session, worktree, authors: OnceCell::new() })
     }
 
-    fn author(&self, path: &Path) -> Author {
-        if activity::may_be_changing(self.session, path) { Author::Own } else { Author::Other }
+    fn authors(&self) -> &Authors {
+        self.authors.get_or_init(|| {
+            let log = self.session.log(self.worktree);
+            Authors::read(log.clone()).unwrap_or_else(|error| {
+                tracing::warn!(%error, "every change counts as someone else's");
+                Authors::unknown(log)
+            })
+        })
+    }
+
+    fn is_own(&self, call: &Call) -> bool {
+        call.session.as_ref() == Some(&self.session.root)
+    }
+
+    /// Of a file's latest change. One that is gone has only its folder's time.
+    fn whose(&self, path: &Path) -> Whose {
+        let stat = path.ancestors().find_map(|known| Stat::of(known).ok()?).unwrap_or_default();
+        match self.authors().of_change(path, time_of(stat.changed_at())) {
+            Author::Call(call) if self.is_own(call) => Whose::Own,
+            Author::Job => Whose::Own,
+            _ => {
+                // The checkpoint has to start from this version, or undo would take the change along.
+                turn::require_scan(self.session);
+                Whose::Others
+            }
+        }
+    }
+
+    /// Whether one of the session's commands made the file, and nobody has changed it since.
+    fn has_made(&self, path: &Path, metadata: &std::fs::Metadata) -> bool {
+        let changed = Stat::from(metadata).changed_at();
+        let is_commands = |time| {
+            self.authors().call_at(path, time_of(time)).is_some_and(|call| self.is_own(call) && call.files.is_none())
+        };
+        is_commands(changed) && is_commands(metadata.created().unwrap_or(changed))
     }
 
     /// A subagent's view stands in where the session has none of its own, and the other way round.
@@ -66,7 +101,7 @@ impl<'a> Edits<'a> {
 
     /// The view of a file as it is now, be it followed or not.
     fn present_view(&self, ledger: &mut Ledger, path: &Path) -> View {
-        ledger.refresh(path, self.author(path));
+        ledger.refresh(path, || self.whose(path));
         self.view(ledger, path).unwrap_or_else(|| self.first_view(ledger, path))
     }
 
@@ -75,26 +110,27 @@ impl<'a> Edits<'a> {
         let Ok(metadata) = path.metadata() else { return View::Current };
         let known = self.worktree.and_then(|worktree| {
             let name = paths::to_bytes(path.strip_prefix(paths::resolve(&worktree.workdir)).ok()?).into_owned();
-            Some((worktree, checkpoint::last_snapshot(worktree)?.file(&name)?.clone()))
+            let snapshot = checkpoint::last_snapshot(worktree)?;
+            Some((worktree, snapshot.file(&name).cloned(), snapshot.could_have(&name)))
         });
-        if let Some((worktree, file)) = known {
+        if let Some((_, None, true)) = known
+            && metadata.is_file()
+            && self.whose(path) == Whose::Others
+        {
+            return View::stale(None);
+        }
+        if let Some((worktree, Some(file), _)) = known {
             let (stat, contents) = (Stat::from(&metadata), Contents::of(worktree));
             let changed_in_this_turn = || {
-                let is_others = !ledger.was_running_a_command(stat.changed_at()) && self.author(path) == Author::Other;
-                let is_touched = file.fingerprint != checkpoint::snapshot::fingerprint(&stat);
-                is_touched
-                    && is_others
-                    && turn::is_returning(self.session)
-                    && contents.look_at(path, &stat).0.id != file.version.id
+                file.fingerprint != checkpoint::snapshot::fingerprint(&stat)
+                    && contents.look_at(path, &stat).id != file.version.id
+                    && self.whose(path) == Whose::Others
             };
-            let before = file
-                .before_users_change
-                .as_deref()
-                .copied()
-                .or_else(|| changed_in_this_turn().then_some(Some(file.version)));
+            let just_now = changed_in_this_turn().then_some(Some(file.version));
+            let before = file.before_users_change.as_deref().copied().or(just_now);
             // A change of mode alone, or one that was taken back, is none.
             if let Some(before) =
-                before.filter(|before| before.is_none_or(|before| before.id != contents.look_at(path, &stat).0.id))
+                before.filter(|before| before.is_none_or(|before| before.id != contents.look_at(path, &stat).id))
             {
                 let earlier = before.and_then(|before| contents.read(&contents.repositories(), before));
                 return View::stale(earlier.map(|bytes| {
@@ -103,7 +139,7 @@ impl<'a> Edits<'a> {
                 }));
             }
         }
-        if ledger.has_made(&metadata) { View::Current } else { View::Unseen }
+        if self.has_made(path, &metadata) { View::Current } else { View::Unseen }
     }
 
     /// Why the change may not be made, if it may not. `path` has its links resolved.
@@ -166,7 +202,7 @@ impl<'a> Edits<'a> {
     /// A file tool of the session's has changed the file.
     pub fn changed(&self, path: &Path, intent: &Intent) {
         with_ledger(self.session, |ledger| {
-            ledger.refresh(path, Author::Own);
+            ledger.refresh(path, || Whose::Own);
             let unread = self.view(ledger, path).filter(|view| view.is_stale() && *intent != Intent::Overwrite);
             if path.exists() {
                 self.set_view(ledger, path, unread.unwrap_or(View::Current))
@@ -179,7 +215,7 @@ impl<'a> Edits<'a> {
     /// Whatever has changed up to now is not the coming command's doing. Nor does it make a file its own by touching it.
     pub fn before_command(&self, targets: &[PathBuf]) {
         with_ledger(self.session, |ledger| {
-            ledger.refresh_all(|path| self.author(path));
+            ledger.refresh_all(|path| self.whose(path));
             for path in
                 targets.iter().filter(|path| path.is_file() && !ledger.entries.contains_key(*path)).collect::<Vec<_>>()
             {
@@ -190,12 +226,11 @@ impl<'a> Edits<'a> {
     }
 
     /// `made` are those of the command's plain targets that did not exist before it.
-    pub fn after_command(&self, start: SystemTime, end: SystemTime, made: &[PathBuf]) {
+    pub fn after_command(&self, call: &Call, made: &[PathBuf]) {
         with_ledger(self.session, |ledger| {
-            let changed = ledger.refresh_all(|_| Author::Own);
-            ledger.add_command(start, end);
+            let changed = ledger.refresh_all(|_| Whose::Own);
             // A person may have saved during a long command. Only a whole `write` could lose that unseen.
-            let is_long = end.duration_since(start).is_ok_and(|took| took >= TIME_FOR_A_SAVE);
+            let is_long = Duration::from_nanos(call.end.saturating_sub(call.start)) >= TIME_FOR_A_SAVE;
             for path in changed
                 .iter()
                 .filter(|path| is_long && self.view(ledger, path) == Some(View::Current))
@@ -206,7 +241,7 @@ impl<'a> Edits<'a> {
             // A file that was only moved there is older than the command.
             let is_new = |path: &&PathBuf| {
                 path.metadata()
-                    .is_ok_and(|file| file.is_file() && !file.created().is_ok_and(|born| born < start - TICK))
+                    .is_ok_and(|file| file.is_file() && !file.created().is_ok_and(|born| time_of(born) < call.start))
             };
             made.iter().filter(is_new).for_each(|path| self.set_view(ledger, path, View::Current));
         });
@@ -217,7 +252,13 @@ impl<'a> Edits<'a> {
         let (session, guard) = (self.session, &self.session.setup.config.guard);
         let base = session.base(self.worktree);
         let globs = guard.watched_files.iter().map(|glob| glob.0.as_str());
-        let (watched, _) = watched::expand(globs, base, &session.setup.home).unwrap_or_default();
+        let watched = watched::search(globs, base, &session.setup.home).unwrap_or_else(|error| {
+            session.leave_notes(&[format!("guard.watched_files is not being followed: {error}")]);
+            watched::Found::default()
+        });
+        if watched.is_cut_short {
+            tracing::warn!("guard.watched_files matches too many files, and the rest is not watched");
+        }
         let (root, policy) =
             (paths::resolve(base), crate::policy::Policy::new(&session.setup, &session.directory, self.worktree));
         let is_readable = |path: &PathBuf| policy.file_tools_may_read(policy.zone(path));
@@ -226,13 +267,9 @@ impl<'a> Edits<'a> {
 
         with_ledger(session, |ledger| {
             ledger.compact();
-            // A command that was killed never reported its own changes.
-            settled
-                .changed_by_turn
-                .iter()
-                .for_each(|path| ledger.refresh(&root.join(paths::from_bytes(path)), Author::Own));
-            ledger.refresh_all(|path| self.author(path));
+            ledger.refresh_all(|path| self.whose(path));
             for path in watched
+                .files
                 .into_iter()
                 .filter(|path| !ledger.entries.contains_key(path) && is_readable(path))
                 .collect::<Vec<_>>()

@@ -22,17 +22,7 @@ pub(crate) struct Found {
     pub gaps: Vec<String>,
 }
 
-/// The files that the globs match, relative ones from `base`, and whether a limit cut the search short.
-pub(crate) fn expand<'a>(
-    globs: impl IntoIterator<Item = &'a str>,
-    base: &Path,
-    home: &Path,
-) -> Result<(BTreeSet<PathBuf>, bool)> {
-    let found = search(globs, base, home)?;
-    found.gaps.iter().for_each(|gap| tracing::debug!(gap, "not watched"));
-    Ok((found.files, found.is_cut_short))
-}
-
+/// The files that the globs match, relative ones from `base`.
 pub(crate) fn search<'a>(globs: impl IntoIterator<Item = &'a str>, base: &Path, home: &Path) -> Result<Found> {
     let mut found = Found::default();
     for glob in globs {

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::Path;
 
-use bstr::ByteSlice;
+use bstr::{BString, ByteSlice};
 use git2::{ObjectFormat, Repository};
 
 use super::Git;
@@ -11,35 +11,78 @@ use super::index_file::parse;
 use super::tree::{self, Entry, Listing};
 use crate::Result;
 use crate::error::At;
-use crate::system::files;
 use crate::system::os::Stat;
+use crate::system::{copy, files};
 
+#[derive(Clone, PartialEq)]
 pub(crate) struct Staged {
     pub entry: Entry,
     /// Outside a sparse checkout, so its file is not meant to exist.
     pub is_skipped: bool,
-    pub is_conflict: bool,
+    /// 1 to 3 for the sides of a conflict, and otherwise 0.
+    pub stage: u8,
 }
 
 pub(crate) fn read(git: &Git, repository: &Repository) -> Result<Vec<Staged>> {
-    let Some(bytes) = files::read(&repository.path().join("index"))? else { return Ok(Vec::new()) };
-    let Some(index) = parse(&bytes, repository.object_format()) else {
+    read_file(git, &repository.path().join("index"), repository.object_format())
+}
+
+pub(crate) fn read_file(git: &Git, file: &Path, format: ObjectFormat) -> Result<Vec<Staged>> {
+    let Some(bytes) = files::read(file)? else { return Ok(Vec::new()) };
+    let Some(index) = parse(&bytes, format) else {
+        let git = git.clone().with_variable("GIT_INDEX_FILE", file);
         let listing = git.slow(["ls-files", "--stage", "-t", "-z"]).checked()?.stdout;
-        return Ok(listing.split_str("\0").filter_map(parse_listed).collect());
+        let tagged = |line: &[u8]| Some(Staged { is_skipped: line.starts_with(b"S"), ..parse_listed(line.get(2..)?)? });
+        return Ok(listing.split_str("\0").filter_map(tagged).collect());
     };
     let staged = index.items.iter().map(|item| Staged {
         is_skipped: item.is_skipped(),
-        is_conflict: item.is_conflict(),
+        stage: item.stage(),
         entry: item.entry(),
     });
     Ok(staged.collect())
 }
 
-fn parse_listed(line: &[u8]) -> Option<Staged> {
+/// A line of `git ls-files --stage -z`.
+pub(super) fn parse_listed(line: &[u8]) -> Option<Staged> {
     let (facts, path) = line.split_once_str("\t")?;
-    let [tag, mode, id, stage] = facts.to_str().ok()?.split(' ').collect::<Vec<_>>().try_into().ok()?;
+    let [mode, id, stage] = facts.to_str().ok()?.split(' ').collect::<Vec<_>>().try_into().ok()?;
     let entry = Entry { path: path.into(), id: super::id(id)?, mode: u32::from_str_radix(mode, 8).ok()? };
-    Some(Staged { entry, is_skipped: tag == "S", is_conflict: stage != "0" })
+    Some(Staged { entry, is_skipped: false, stage: stage.parse().ok()? })
+}
+
+/// Copies an index to `copy`, and returns a git that works on that.
+pub(crate) fn working_on_copy<'a>(git: &Git<'a>, index: &Path, copy: &Path) -> Result<Git<'a>> {
+    files::remove(copy)?;
+    if let Some(metadata) = files::optional(index.metadata()).at(index)? {
+        // With its time, by which git knows which entries it cannot trust.
+        files::in_parent(copy, || copy::file(index, copy, &metadata)).at(copy)?;
+    }
+    Ok(git.clone().with_variable("GIT_INDEX_FILE", copy).with_setting("core.splitIndex", "false"))
+}
+
+/// Takes the `removed` paths out of the index, with all their stages, and then puts `added` in.
+pub(crate) fn edit<'a>(
+    git: &Git,
+    format: ObjectFormat,
+    removed: impl IntoIterator<Item = &'a BString>,
+    added: impl IntoIterator<Item = (&'a Entry, u8)>,
+) -> Result<()> {
+    let line = |facts: String, path: &[u8]| [facts.as_bytes(), b"\t", path, b"\0"].concat();
+    let no_id = "0".repeat(if format == ObjectFormat::Sha1 { 40 } else { 64 });
+    let removals = removed.into_iter().map(|path| line(format!("0 {no_id}"), path));
+    let additions =
+        added.into_iter().map(|(Entry { path, id, mode }, stage)| line(format!("{mode:o} {id} {stage}"), path));
+    let input: Vec<_> = removals.chain(additions).flatten().collect();
+    if !input.is_empty() {
+        git.slow(["update-index", "-z", "--index-info"]).input(input).checked()?;
+    }
+    Ok(())
+}
+
+/// Only so that plumbing commands see new files as clean. git's other commands do without it, so it may fail.
+pub(crate) fn refresh(git: &Git) {
+    _ = git.slow(["update-index", "-q", "--ignore-submodules", "--refresh"]).run();
 }
 
 /// Writes version 2 of the format with each file's `stat` and the tree cache, so that the first

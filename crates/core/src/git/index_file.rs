@@ -25,6 +25,12 @@ impl Parsed<'_> {
     pub fn find(&self, path: &[u8]) -> Option<&Item<'_>> {
         self.items.binary_search_by(|item| (*item.path).cmp(path)).ok().map(|position| &self.items[position])
     }
+
+    pub fn has_below(&self, folder: &[u8]) -> bool {
+        let inside = [folder, b"/"].concat();
+        let first = self.items.partition_point(|item| *item.path < *inside);
+        self.items.get(first).is_some_and(|item| item.path.starts_with(&inside))
+    }
 }
 
 pub(crate) struct Item<'a> {
@@ -52,8 +58,8 @@ impl Item<'_> {
         self.flags & SKIP_WORKTREE != 0
     }
 
-    pub(super) fn is_conflict(&self) -> bool {
-        self.flags & STAGE != 0
+    pub fn stage(&self) -> u8 {
+        ((self.flags & STAGE) >> 12) as u8
     }
 
     pub fn stat(&self) -> Stat {

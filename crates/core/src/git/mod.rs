@@ -1,20 +1,26 @@
 //! The git primitives that the rest is built from.
 //!
 //! libgit2 reads and writes objects and refs. The `git` program does the network, and whatever
-//! libgit2 gets wrong: filters, sparse and split indexes, partial clones. `checkout` and `index`
+//! libgit2 gets wrong: merges, filters, sparse and split indexes, partial clones. `checkout` and `index`
 //! make that choice, so no caller has to.
 
 pub(crate) mod checkout;
 mod cli;
 pub(crate) mod conversions;
+pub(crate) mod ignore;
 pub(crate) mod index;
 pub(crate) mod index_file;
 mod lookalike;
+pub(crate) mod merge;
 pub(crate) mod merged;
 pub(crate) mod packed_refs;
 pub(crate) mod refs;
 pub(crate) mod settings;
 pub(crate) mod store;
+pub(crate) mod switch_files;
+#[cfg(test)]
+pub(crate) mod testing;
+pub(crate) mod transaction;
 pub(crate) mod transfer;
 pub(crate) mod tree;
 
@@ -73,17 +79,22 @@ pub(crate) fn contains(repository: &Repository, tip: Oid, commit: Oid) -> bool {
     tip == commit || repository.graph_descendant_of(tip, commit).unwrap_or(false)
 }
 
-/// A three-way merge of text, and whether it went without conflict markers. `None` for binary data.
-pub(crate) fn merge_text(ancestor: &[u8], ours: &[u8], theirs: &[u8], their_name: &str) -> Option<(Vec<u8>, bool)> {
+/// Whether a merge, rebase or the like has stopped half-way.
+pub(crate) fn is_mid_operation(git_dir: &Path) -> bool {
+    ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "BISECT_LOG", "rebase-merge", "rebase-apply", "sequencer"]
+        .iter()
+        .any(|name| git_dir.join(name).exists())
+}
+
+/// A three-way merge of text. `None` for binary data, or if both sides have changed the same lines.
+pub(crate) fn merge_text(ancestor: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Vec<u8>> {
     let [ancestor, ours, theirs] = [ancestor, ours, theirs].map(|side| {
         let mut input = git2::MergeFileInput::new();
         input.content(side);
         (!side.contains(&0)).then_some(input)
     });
-    let mut options = git2::MergeFileOptions::new();
-    options.our_label("HEAD").ok()?.their_label(their_name).ok()?;
-    let merged = git2::merge_file(&ancestor?, &ours?, &theirs?, Some(&mut options)).ok()?;
-    Some((merged.content().to_vec(), merged.is_automergeable()))
+    let merged = git2::merge_file(&ancestor?, &ours?, &theirs?, None).ok()?;
+    merged.is_automergeable().then(|| merged.content().to_vec())
 }
 
 /// Rewrites `config` or `packed-refs` under git's own lock. Callers exclude each other.

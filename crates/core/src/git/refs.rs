@@ -1,9 +1,10 @@
 //! Reading refs in bulk, and changing a branch in a main copy.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use bstr::ByteSlice;
 use git2::{Oid, Repository};
 
 use super::{Git, packed_refs};
@@ -17,6 +18,8 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(1);
 
 /// libgit2 reads all packed refs to write one ref. Past this, starting git is quicker.
 const MANY_PACKED_BYTES: u64 = 400_000;
+
+pub(crate) const SYMBOLIC: &str = "ref: ";
 
 const REASON: &str = "opencode-relay";
 
@@ -53,6 +56,16 @@ pub(crate) fn head_branch(repository: &Repository) -> Option<String> {
     Some(repository.find_reference("HEAD").ok()?.symbolic_target().ok()??.to_owned())
 }
 
+/// A ref's value as git writes it to a file: an id, or `ref: ` and a name.
+pub(crate) fn value(repository: &Repository, name: &str) -> Result<Option<String>> {
+    let found = match repository.find_reference(name) {
+        Err(error) if error.code() == git2::ErrorCode::NotFound => return Ok(None),
+        other => other?,
+    };
+    let symbolic = found.symbolic_target()?.map(|target| format!("{SYMBOLIC}{target}"));
+    Ok(symbolic.or(found.target().map(|id| id.to_string())))
+}
+
 pub(crate) fn upstream(repository: &Repository, branch: &str) -> Option<String> {
     Some(repository.branch_upstream_name(branch).ok()?.as_str().ok()?.to_owned())
 }
@@ -60,6 +73,19 @@ pub(crate) fn upstream(repository: &Repository, branch: &str) -> Option<String> 
 /// Asked for a log that does not exist, libgit2 would create it.
 pub(crate) fn log<'a>(repository: &'a Repository, name: &str) -> Option<git2::Reflog<'a>> {
     repository.reference_has_log(name).ok()?.then(|| repository.reflog(name).ok())?
+}
+
+/// The commits that were made in this checkout, rather than fetched or checked out, as its reflog tells.
+pub(crate) fn made_here(own: &Repository) -> HashSet<Oid> {
+    let makes_a_commit = |message: &[u8]| {
+        let action = message.split_str(": ").next().unwrap_or_default();
+        !["checkout", "reset", "opencode-relay", "Branch", "clone"].iter().any(|other| action == other.as_bytes())
+            && !["(start)", "(finish)", "(abort)"].iter().any(|step| action.ends_with(step.as_bytes()))
+            && !message.ends_with(b": Fast-forward")
+    };
+    let log = log(own, "HEAD");
+    let entries = log.iter().flat_map(|log| log.iter());
+    entries.filter(|entry| entry.message_bytes().is_some_and(makes_a_commit)).map(|entry| entry.id_new()).collect()
 }
 
 pub(crate) fn uses_reftable(repository: &Repository) -> bool {
@@ -80,7 +106,7 @@ pub(crate) fn checked_out_in(repository: &Repository, name: &str) -> Option<Path
     checkouts(repository).find(|git_dir| {
         let names_it = |file| {
             std::fs::read_to_string(git_dir.join(file))
-                .is_ok_and(|text| text.trim().trim_start_matches("ref: ") == name)
+                .is_ok_and(|text| text.trim().trim_start_matches(SYMBOLIC) == name)
         };
         ["HEAD", "rebase-merge/head-name", "rebase-apply/head-name"].into_iter().any(names_it)
             || reftable
@@ -101,7 +127,7 @@ pub(crate) fn swap(repository: &Repository, name: &str, old: Option<Oid>, new: O
     let text = |id: Option<Oid>| id.map(|id| id.to_string()).unwrap_or_default();
     let change = if new.is_some() { [name.into(), text(new)] } else { ["-d".into(), name.into()] };
     let git = Git::on_git_dir(common, None);
-    git.without_hooks()?.args(["update-ref", "-m", REASON]).args(change).arg(text(old)).checked().map(drop)
+    git.without_hooks()?.syncing().run(["update-ref", "-m", REASON]).args(change).arg(text(old)).checked().map(drop)
 }
 
 pub(crate) fn swap_without_git(repository: &Repository, name: &str, old: Option<Oid>, new: Oid) -> Result<()> {
@@ -110,7 +136,8 @@ pub(crate) fn swap_without_git(repository: &Repository, name: &str, old: Option<
         Some(old) => repository.reference_matching(name, new, true, old, REASON)?,
         None => repository.reference(name, new, false, REASON)?,
     };
-    Ok(())
+    let file = repository.commondir().join(name);
+    if file.exists() { files::sync_all(&[file]) } else { Ok(()) }
 }
 
 fn prepare_swap(repository: &Repository, name: &str, old: Option<Oid>, new: Option<Oid>) {

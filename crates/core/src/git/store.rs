@@ -130,7 +130,7 @@ fn link_folder(source: &Path, target: &Path) -> Result<bool> {
     Ok(true)
 }
 
-fn is_object_file(name: &str) -> bool {
+pub(crate) fn is_object_file(name: &str) -> bool {
     match name.rsplit_once('.') {
         Some((stem, ending)) => {
             let is_draft = stem.starts_with('.') || stem.starts_with("tmp");

@@ -1,8 +1,8 @@
 //! A commit's files as a flat list, in the order of git's index.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use bstr::{BString, ByteSlice};
+use bstr::{BStr, BString, ByteSlice};
 use git2::{Diff, DiffOptions, ObjectFormat, Oid, Repository, Tree};
 use serde::{Deserialize, Serialize};
 use sha1::Digest;
@@ -153,6 +153,39 @@ pub(crate) fn changed_paths(repository: &Repository, from: Oid, to: Oid) -> Resu
         );
     }
     Ok(changed)
+}
+
+/// A file, link or submodule at which two trees differ.
+pub(crate) struct Difference {
+    pub path: BString,
+    pub old: Option<Entry>,
+    pub new: Option<Entry>,
+}
+
+pub(crate) fn differences(repository: &Repository, from: Oid, to: Oid) -> Result<Vec<Difference>> {
+    let (from, to) = (repository.find_tree(from)?, repository.find_tree(to)?);
+    let mut by_path = BTreeMap::<BString, [Option<Entry>; 2]>::new();
+    // A file that becomes a link comes as two deltas.
+    for delta in diff(repository, &from, &to, &mut DiffOptions::new())?.deltas() {
+        for (side, file) in [delta.old_file(), delta.new_file()].iter().enumerate().filter(|(_, file)| file.exists()) {
+            let path = BString::from(file.path_bytes().unwrap_or_default());
+            let entry = Entry { path: path.clone(), id: file.id(), mode: file.mode().into() };
+            by_path.entry(path).or_default()[side] = Some(entry);
+        }
+    }
+    Ok(by_path.into_iter().map(|(path, [old, new])| Difference { path, old, new }).collect())
+}
+
+/// The folders that lead to a path, outermost first.
+pub(crate) fn parents(path: &[u8]) -> impl DoubleEndedIterator<Item = &BStr> {
+    (0..path.len()).filter(|end| path[*end] == b'/').map(|end| path[..end].as_bstr())
+}
+
+/// Whether `path` is one of `others`, lies in one, or holds one.
+pub(crate) fn meets(path: &[u8], others: &BTreeSet<BString>) -> bool {
+    let inside = BString::from([path, b"/"].concat());
+    parents(path).chain([path.as_bstr()]).any(|outer| others.contains(outer))
+        || others.range::<BString, _>(&inside..).next().is_some_and(|next| next.starts_with(&inside))
 }
 
 /// A diff that costs what the change does, whatever the size of the trees.

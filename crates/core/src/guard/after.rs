@@ -116,7 +116,10 @@ pub fn after_tool(caller: &Caller, finished: Finished) -> Result<Revised> {
     };
     match revise() {
         // Only a search's output is unsafe to show unseen.
-        Err(_) if kind != Kind::Search => Ok(revised),
+        Err(error) if kind != Kind::Search => {
+            tracing::warn!(session = caller.session_id, %error, "a call's result was not taken in");
+            Ok(revised)
+        }
         output => Ok(Revised { output: output?.or(revised.output), ..revised }),
     }
 }
@@ -125,7 +128,7 @@ pub fn after_tool(caller: &Caller, finished: Finished) -> Result<Revised> {
 pub fn tool_failed(caller: &Caller, call_id: &str) -> Result<()> {
     if activity::is_under_way(call_id) {
         let session = Session::of(caller)?;
-        activity::finish(&session, session.worktree()?.as_ref(), call_id, Ending::Failed);
+        session.leave_notes(&activity::finish(&session, session.worktree()?.as_ref(), call_id, Ending::Failed));
     }
     Ok(())
 }
@@ -141,7 +144,7 @@ impl Reviser<'_> {
         let (Finished { call, output, .. }, session) = (self.finished, self.session);
         let worktree = self.bound.map(|bound| &bound.worktree);
         let mut notes =
-            Vec::from_iter(call.id.as_ref().and_then(|id| activity::finish(session, worktree, id, Ending::Ran)));
+            call.id.as_ref().map(|id| activity::finish(session, worktree, id, Ending::Ran)).unwrap_or_default();
         let revised = match kind {
             Kind::Search if session.setup.config.guard.enforces() => {
                 search_results::sift_search(&session.policy(self.bound), output)
@@ -151,6 +154,10 @@ impl Reviser<'_> {
             Kind::Shell => {
                 self.note_printed_files(output);
                 notes.extend(self.sandbox_note());
+                None
+            }
+            Kind::Action => {
+                self.edits().inspect(|edits| edits.before_command(&[]));
                 None
             }
             _ => None,

@@ -69,7 +69,7 @@ fn schedule(judge: &mut Judge, call: &ToolCall) {
 
 fn save_image(judge: &mut Judge, call: &ToolCall) {
     judge.path_argument(call, "path", Use::Write);
-    judge.effect = Effect::Command(Vec::new());
+    judge.effect = Effect::Command(Default::default());
     let sources = call.args.get("images").and_then(|images| images.as_array()).into_iter().flatten();
     for spelt in sources.filter_map(|source| source.as_str()).filter(|source| !source.starts_with("http")) {
         let session = judge.session;

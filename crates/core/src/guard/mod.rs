@@ -9,6 +9,7 @@ pub mod rehearsal;
 mod search_results;
 mod shared_git;
 mod shell;
+mod wipes;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -16,12 +17,13 @@ use std::path::{Path, PathBuf};
 pub use after::{Finished, Revised, after_tool, tool_failed};
 use hosts_tools::HostsTool;
 
-use crate::checkpoint::marker;
+use crate::command::Reading;
 use crate::config::ReadBeforeEdit;
 use crate::edits::{Edits, effects};
 use crate::policy::Policy;
 use crate::session::activity::{self, Effect};
-use crate::session::{Bound, Caller, Session, turn};
+use crate::session::turn::{self, Vigilance};
+use crate::session::{Bound, Caller, Session};
 use crate::system::paths;
 use crate::wildcard::has_wildcard;
 use crate::{Result, context, setup, tools};
@@ -94,16 +96,45 @@ impl ToolCall {
     }
 }
 
+/// A call that can be judged only after a checkout, a lock or a scan.
+pub struct Waiting {
+    caller: Caller,
+    call: ToolCall,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Patience {
+    None,
+    Any,
+}
+
 /// Never fails: a guard that cannot decide refuses.
 pub fn guard(caller: &Caller, call: ToolCall) -> Verdict {
-    let call = &caller.major.core_call(call);
-    if let Some(reason) = crate::host::missing_permissions(caller, &call.tool) {
-        return Verdict::Deny(reason);
+    guard_at_once(caller, call).unwrap_or_else(|waiting| waiting.verdict())
+}
+
+/// The same for the host's own thread, which must not wait.
+pub fn guard_at_once(caller: &Caller, call: ToolCall) -> Result<Verdict, Box<Waiting>> {
+    let call = caller.major.core_call(call);
+    verdict(caller, &call, Patience::None).ok_or_else(|| Box::new(Waiting { caller: caller.clone(), call }))
+}
+
+impl Waiting {
+    pub fn verdict(&self) -> Verdict {
+        verdict(&self.caller, &self.call, Patience::Any)
+            .unwrap_or_else(|| Verdict::Deny(format!("{}.", crate::Error::panicked())))
     }
-    let verdict = decide(caller, call).unwrap_or_else(|error| {
-        if needs_no_policy(call) { Verdict::Allow(BTreeMap::new()) } else { Verdict::Deny(format!("{error}.")) }
+}
+
+/// `None` if it takes more patience.
+fn verdict(caller: &Caller, call: &ToolCall, patience: Patience) -> Option<Verdict> {
+    if let Some(reason) = crate::host::missing_permissions(caller, &call.tool) {
+        return Some(Verdict::Deny(reason));
+    }
+    let verdict = decide(caller, call, patience).unwrap_or_else(|error| {
+        Some(if needs_no_policy(call) { Verdict::Allow(BTreeMap::new()) } else { Verdict::Deny(format!("{error}.")) })
     });
-    match verdict {
+    Some(match verdict? {
         Verdict::Allow(changes) => {
             tracing::debug!(session = caller.session_id, tool = call.tool, mended = ?changes.keys(), "allowed");
             let for_host = |(key, value): (String, _)| (caller.major.hosts_argument(&call.tool, &key).into(), value);
@@ -113,7 +144,7 @@ pub fn guard(caller: &Caller, call: ToolCall) -> Verdict {
             tracing::warn!(session = caller.session_id, tool = call.tool, reason = reason.lines().next(), "refused");
             Verdict::Deny(reason)
         }
-    }
+    })
 }
 
 fn needs_no_policy(call: &ToolCall) -> bool {
@@ -125,20 +156,36 @@ fn needs_no_policy(call: &ToolCall) -> bool {
     }
 }
 
-fn decide(caller: &Caller, call: &ToolCall) -> Result<Verdict> {
-    let kind = call.kind();
-    if kind == Kind::Harmless {
-        return Ok(Verdict::Allow(BTreeMap::new()));
+fn decide(caller: &Caller, call: &ToolCall, patience: Patience) -> Result<Option<Verdict>> {
+    if call.kind() == Kind::Harmless {
+        return Ok(Some(Verdict::Allow(BTreeMap::new())));
     }
     let session = Session::of(caller)?;
     if !session.is_served() {
-        return Ok(Verdict::Allow(BTreeMap::new()));
+        return Ok(Some(Verdict::Allow(BTreeMap::new())));
     }
-    let bound = session.ready()?;
-    let (judge, _) = Judge::hear(&session, bound.as_ref(), call)?;
+    let bound = if patience == Patience::Any { session.ready()? } else { session.bound()? };
+    if patience == Patience::None && bound.as_ref().is_some_and(Bound::needs_entering) {
+        return Ok(None);
+    }
+    let (mut judge, _) = Judge::hear(&session, bound.as_ref(), call)?;
+    let worktree = bound.as_ref().filter(|bound| bound.loss.is_none()).map(|bound| &bound.worktree);
+    let mut warnings = Vec::new();
+    if !judge.refuses() {
+        let vigilance = judge.look_for_users_changes();
+        if let Some((worktree, _)) =
+            worktree.zip(vigilance).filter(|(at, vigilance)| turn::is_scan_due(&session, at, *vigilance))
+        {
+            if patience == Patience::None {
+                return Ok(None);
+            }
+            warnings = turn::scan_again(&session, worktree);
+        }
+        wipes::judge(&mut judge);
+    }
     let refuses = judge.refuses();
     match judge.objection.filter(|_| session.setup.config.guard.enabled) {
-        Some(reason) if refuses => return Ok(Verdict::Deny(reason)),
+        Some(reason) if refuses => return Ok(Some(Verdict::Deny(reason))),
         Some(reason) => tracing::warn!(
             session = session.id,
             tool = call.tool,
@@ -147,14 +194,9 @@ fn decide(caller: &Caller, call: &ToolCall) -> Result<Verdict> {
         ),
         None => {}
     }
-    let worktree = bound.as_ref().filter(|bound| bound.loss.is_none()).map(|bound| &bound.worktree);
-    activity::begin(&session, worktree, call.id.as_deref(), judge.effect, judge.warning);
-    if let Some(worktree) =
-        worktree.filter(|_| kind == Kind::Shell && call.text("command").is_some_and(effects::leaves_a_job))
-    {
-        marker::record(worktree, &marker::Deed::BackgroundJob);
-    }
-    Ok(Verdict::Allow(judge.changes))
+    warnings.extend(judge.warning);
+    activity::begin(&session, worktree, call.id.as_deref(), judge.effect, warnings);
+    Ok(Some(Verdict::Allow(judge.changes)))
 }
 
 /// One call being judged. Mending goes on after an objection, which may only be logged.
@@ -167,6 +209,8 @@ struct Judge<'a> {
     changes: BTreeMap<String, String>,
     objection: Option<String>,
     effect: Effect,
+    /// Of a command.
+    reading: Reading,
     /// For the call's result.
     warning: Option<String>,
 }
@@ -182,6 +226,7 @@ impl<'a> Judge<'a> {
             changes: BTreeMap::new(),
             objection: None,
             effect: Effect::Nothing,
+            reading: Reading::default(),
             warning: None,
         }
     }
@@ -213,7 +258,8 @@ impl<'a> Judge<'a> {
             Kind::Other | Kind::Harmless => {
                 other_tools::judge(self, call);
                 // Nothing says what it changes, so it is treated as a command.
-                self.effect = if call.tool == "webfetch" { Effect::Nothing } else { Effect::Command(Vec::new()) };
+                self.effect =
+                    if call.tool == "webfetch" { Effect::Nothing } else { Effect::Command(Default::default()) };
             }
         }
         Ok(())
@@ -270,7 +316,25 @@ impl<'a> Judge<'a> {
             files.push((path, intent));
         }
         self.effect = Effect::Files(files);
-        let objection = (!objections.is_empty()).then(|| objections.join("\n"));
+        self.object_to_unread((!objections.is_empty()).then(|| objections.join("\n")));
+    }
+
+    /// Looks at the files that the session follows. Returns how sure the call has to be of the rest, if it changes any.
+    fn look_for_users_changes(&self) -> Option<Vigilance> {
+        let (targets, vigilance) = match &self.effect {
+            Effect::Nothing => return None,
+            Effect::Files(_) => return Some(Vigilance::Known),
+            Effect::Action => (&[][..], None),
+            Effect::Command(command) if wipes::reaches_unnamed_files(&self.reading) => {
+                (&command.targets[..], Some(Vigilance::All))
+            }
+            Effect::Command(command) => (&command.targets[..], Some(Vigilance::Likely)),
+        };
+        Edits::of(self.session, self.policy.worktree).inspect(|edits| edits.before_command(targets));
+        vigilance
+    }
+
+    fn object_to_unread(&mut self, objection: Option<String>) {
         match self.session.setup.config.guard.read_before_edit {
             ReadBeforeEdit::Warn => {
                 self.warning = objection.map(|text| format!("Warning: this change was made without a read. {text}"))

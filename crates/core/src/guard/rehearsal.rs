@@ -6,7 +6,7 @@ use relay_shell::Access;
 use serde::Serialize;
 use serde_json::json;
 
-use super::{Judge, ToolCall, shell};
+use super::{Judge, ToolCall, shell, wipes};
 use crate::command::{How, Touch};
 use crate::edits::LEDGER_FOLDER;
 use crate::error::At;
@@ -189,7 +189,7 @@ fn place(judge: &Judge, touch: &Touch, is_sandboxed: bool) -> Option<Place> {
         return None;
     }
     let (real_path, zone) = shell::locate(&judge.policy, touch);
-    let changes = matches!(touch.how, How::Write | How::Unlink | How::Modes);
+    let changes = touch.how.changes();
     Some(Place {
         path: paths::normalize(&touch.path),
         rule: judge.policy.rule(&touch.path, &real_path, zone),
@@ -210,7 +210,13 @@ fn ruling(session: &Session, bound: Option<&Bound>, call: &ToolCall, touches: &[
         return ruled(true, Rule::new("general.enabled", "the plugin is off"), None);
     }
     let (judge, is_by_arguments) = match Judge::hear(session, bound, call) {
-        Ok(heard) => heard,
+        Ok((judge, is_by_arguments)) if judge.objection.is_some() => (judge, is_by_arguments),
+        Ok((mut judge, is_by_arguments)) => {
+            judge.look_for_users_changes();
+            wipes::judge(&mut judge);
+            let is_by_arguments = is_by_arguments && judge.objection.is_none() && judge.warning.is_none();
+            (judge, is_by_arguments)
+        }
         Err(error) => {
             return ruled(false, Rule::new("guard.sandbox", "the sandbox cannot be used"), Some(format!("{error}.")));
         }

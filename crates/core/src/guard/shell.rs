@@ -11,7 +11,7 @@ use crate::command::{self, How, Reading, Start, Touch, Unreadable};
 use crate::edits::effects;
 use crate::policy::{Policy, Zone};
 use crate::sandbox::launcher;
-use crate::session::activity::Effect;
+use crate::session::activity::{Command, Effect};
 use crate::session::{Bound, Session};
 use crate::system::paths;
 
@@ -29,15 +29,19 @@ pub(super) fn judge(judge: &mut Judge, call: &ToolCall) -> Result<()> {
     }
 
     let text = call.text("command").unwrap_or_default();
-    judge.effect = Effect::Command(Vec::new());
+    judge.effect = Effect::Command(Command::default());
     match read(session, judge.bound, &folder, text) {
         Ok(reading) => {
             reading.touches.iter().for_each(|touch| check(judge, touch, backend));
             shared_git::judge(judge, &reading.git);
-            judge.effect = match effects::only_reads(text, &reading) {
-                true => Effect::Nothing,
-                false => Effect::Command(effects::written(&reading).collect()),
+            let job = reading.job.as_ref().map(|files| files.iter().map(|file| paths::resolve(file)).collect());
+            judge.effect = match reading.may_write {
+                true => {
+                    Effect::Command(Command { targets: effects::written(&reading).collect(), job, unread: Vec::new() })
+                }
+                false => Effect::Nothing,
             };
+            judge.reading = reading;
         }
         Err(cause) if backend.is_none() => judge.object(format!(
             "With no kernel sandbox a command has to be checked by its text, and {cause}. Correct it, or split it up."
@@ -100,7 +104,7 @@ pub(super) fn check(judge: &mut Judge, touch @ Touch { path, how, recursive }: &
         Some(policy.explain(&paths::normalize(path), &real, zone))
     } else if !recursive || zone == Zone::Own && *how != How::Unlink && backend.is_some() {
         None
-    } else if matches!(how, How::Unlink | How::Modes | How::Write) {
+    } else if how.changes() {
         let is_worktree = *how == How::Unlink && judge.bound.is_some() && real == paths::resolve(judge.base);
         let guarded = (zone != Zone::Own)
             .then(|| policy.guarded_below(&real))

@@ -20,6 +20,7 @@ pub use rule::Rule;
 
 use crate::Result;
 use crate::config::GitDir;
+use crate::git::ignore::Ignores;
 use crate::setup::Setup;
 use crate::system::{files, paths};
 use crate::worktree::Worktree;
@@ -267,13 +268,12 @@ impl<'a> Policy<'a> {
         let mut hidden: Vec<_> = files::list(root)?.iter().map(|entry| entry.path()).collect();
         hidden.retain(|path| self.is_denied(path) && !path.is_symlink());
         let repository = (!hidden.is_empty()).then(|| worktree.repository().ok()).flatten();
-        let with_files =
-            |mut repository: git2::Repository| repository.set_workdir(root, false).ok().map(|()| repository);
-        let Some(repository) = repository.and_then(with_files) else { return Ok(hidden) };
+        let with_rules = |repository| Some((Ignores::of(&repository, root).ok()?, repository));
+        let Some((ignores, repository)) = repository.and_then(with_rules) else { return Ok(hidden) };
         let is_tracked = |name: &Path| repository.head().and_then(|head| head.peel_to_tree()?.get_path(name)).is_ok();
         hidden.retain(|path| {
             let name = paths::below(path, root);
-            repository.is_path_ignored(name).unwrap_or(true) && !is_tracked(name)
+            ignores.is_ignored(&paths::to_bytes(name), path.is_dir()) && !is_tracked(name)
         });
         Ok(hidden)
     }

@@ -1,22 +1,16 @@
-//! The tool calls that are changing files at this moment. They open a checkpoint, and tell a
-//! session's own changes from someone else's.
+//! The tool calls that are changing files at this moment, which `authorship` has to be told of.
 
-use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::path::PathBuf;
 
 use parking_lot::Mutex;
 
 use super::{Session, turn};
-use crate::checkpoint::marker::{self, Deed};
+use crate::authorship::{Authors, Call, HEARTBEAT, Log};
+use crate::cleanup::edited_output;
 use crate::edits::Edits;
+use crate::edits::unread::Unread;
 use crate::edits::view::Intent;
-use crate::system::files;
-use crate::system::os::Stat;
 use crate::worktree::Worktree;
-
-/// A running command vouches a little ahead for its changes, in case the process is killed.
-const HEARTBEAT: Duration = Duration::from_millis(200);
-const VOUCHED_AHEAD: Duration = Duration::from_millis(300);
 
 /// What an allowed call may change. Paths have their links resolved.
 #[derive(Default)]
@@ -24,90 +18,96 @@ pub(crate) enum Effect {
     #[default]
     Nothing,
     Files(Vec<(PathBuf, Intent)>),
-    /// Anything, these plain targets among it.
-    Command(Vec<PathBuf>),
-    /// Anything, by an action of the plugin's that keeps the checkpoints itself.
+    Command(Command),
+    /// An action of the plugin's, which logs its own changes.
     Action,
 }
 
-struct Flight {
+/// It may change anything.
+#[derive(Default)]
+pub(crate) struct Command {
+    /// The files that it plainly changes.
+    pub targets: Vec<PathBuf>,
+    /// The plain targets of the job that it leaves running, if it does.
+    pub job: Option<Vec<PathBuf>>,
+    /// The changes of others that it could overwrite.
+    pub unread: Vec<Unread>,
+}
+
+struct Running {
     session: String,
-    root: String,
-    call_id: String,
-    started: SystemTime,
+    /// The host's id for the call.
+    id: Option<String>,
+    log: Log,
+    call: Call,
     /// For a command, only the targets that did not exist yet.
     effect: Effect,
-    marker: Option<PathBuf>,
-    warning: Option<String>,
+    warnings: Vec<String>,
 }
 
 #[derive(Default)]
-struct Flights {
-    all: Vec<Flight>,
+struct RunningCalls {
+    all: Vec<Running>,
     has_heartbeat: bool,
 }
 
-static FLIGHTS: Mutex<Flights> = Mutex::new(Flights { all: Vec::new(), has_heartbeat: false });
+static RUNNING: Mutex<RunningCalls> = Mutex::new(RunningCalls { all: Vec::new(), has_heartbeat: false });
 
-pub(crate) fn may_be_changing(session: &Session, path: &Path) -> bool {
-    FLIGHTS.lock().all.iter().filter(|flight| flight.root == session.root).any(|flight| match &flight.effect {
-        Effect::Files(files) => files.iter().any(|(file, _)| file == path),
-        _ => true,
-    })
-}
-
-/// Without a `call_id` nothing will say when the call is over, so all that changes until the turn's end is the turn's.
+/// Without an `id` nothing will say when the call is over, so it lasts until the turn's end.
 pub(crate) fn begin(
     session: &Session,
     worktree: Option<&Worktree>,
-    call_id: Option<&str>,
+    id: Option<&str>,
     mut effect: Effect,
-    warning: Option<String>,
+    mut warnings: Vec<String>,
 ) {
-    if matches!(effect, Effect::Nothing) {
+    if matches!(effect, Effect::Nothing | Effect::Action) {
         return;
     }
-    let recorded = worktree.filter(|_| !matches!(effect, Effect::Action));
-    let marker = recorded.filter(|worktree| turn::open_checkpoint(session, worktree)).map(marker::file);
-    let Some(call_id) = call_id else {
-        recorded.inspect(|worktree| marker::record(worktree, &Deed::BackgroundJob));
+    let turn = turn::begin_writing(session);
+    if id.is_none() && turn.is_none() {
         return;
+    }
+    let (files, targets) = match &effect {
+        Effect::Files(files) => (true, files.iter().map(|(path, _)| path.clone()).collect()),
+        Effect::Command(command) => {
+            (false, command.targets.iter().filter(|target| target.is_file()).cloned().collect())
+        }
+        _ => (false, Vec::new()),
     };
-    let is_command = !matches!(effect, Effect::Files(_));
-    if let Some(edits) = Edits::of(session, worktree).filter(|_| is_command) {
-        edits.before_command(if let Effect::Command(targets) = &effect { targets } else { &[] });
-    }
-    if let Effect::Command(targets) = &mut effect {
+    let files = files.then(|| targets.iter().map(|path: &PathBuf| path.display().to_string()).collect());
+    let (log, mut call) =
+        (session.log(worktree), Call { session: Some(session.root.clone()), turn, files, ..Call::default() });
+    let mut logged =
+        log.begin(&mut call).and_then(|()| worktree.map_or(Ok(()), |worktree| edited_output::note(worktree, &targets)));
+    if let Effect::Command(Command { targets, job, .. }) = &mut effect {
         targets.retain(|target| !target.exists());
+        logged = logged.and_then(|()| job.as_ref().map_or(Ok(()), |files| log.add_job(call.start, files)));
     }
-    marker.iter().for_each(|marker| _ = marker::vouch_until(marker, SystemTime::now() + VOUCHED_AHEAD));
+    if let Err(error) = logged {
+        tracing::warn!(session = session.id, %error, "a call was not logged");
+        warnings.push(format!(
+            "This call could not be recorded, so its changes may pass for the user's, which undo leaves: {error}."
+        ));
+    }
 
-    let mut flights = FLIGHTS.lock();
-    if is_command && marker.is_some() && !flights.has_heartbeat {
-        flights.has_heartbeat = std::thread::Builder::new().stack_size(128 << 10).spawn(heartbeat).is_ok();
+    let mut running = RUNNING.lock();
+    if !running.has_heartbeat {
+        running.has_heartbeat = std::thread::Builder::new().stack_size(128 << 10).spawn(heartbeat).is_ok();
     }
-    let (id, root) = (session.id.clone(), session.root.clone());
-    flights.all.push(Flight {
-        session: id,
-        root,
-        call_id: call_id.into(),
-        started: SystemTime::now(),
-        effect,
-        marker,
-        warning,
-    });
+    running.all.push(Running { session: session.id.clone(), id: id.map(Into::into), log, call, effect, warnings });
 }
 
 fn heartbeat() {
     loop {
         std::thread::sleep(HEARTBEAT);
-        let mut flights = FLIGHTS.lock();
-        let markers: Vec<_> = flights.all.iter().filter_map(|flight| flight.marker.as_ref()).collect();
-        if markers.is_empty() {
-            flights.has_heartbeat = false;
+        let mut running = RUNNING.lock();
+        if running.all.is_empty() {
+            running.has_heartbeat = false;
             return;
         }
-        markers.iter().for_each(|marker| _ = marker::vouch_until(marker, SystemTime::now() + VOUCHED_AHEAD));
+        // The call's end makes up for a beat that is missed, or reports the failure.
+        running.all.iter().for_each(|Running { log, call, .. }| _ = log.keep_alive(call));
     }
 }
 
@@ -117,69 +117,52 @@ pub(crate) enum Ending {
     Failed,
 }
 
-pub(crate) fn is_under_way(call_id: &str) -> bool {
-    FLIGHTS.lock().all.iter().any(|flight| flight.call_id == call_id)
+pub(crate) fn is_under_way(id: &str) -> bool {
+    RUNNING.lock().all.iter().any(|running| running.id.as_deref() == Some(id))
 }
 
-/// Returns a warning that was held back for the call's result.
-pub(crate) fn finish(session: &Session, worktree: Option<&Worktree>, call_id: &str, ending: Ending) -> Option<String> {
-    let flight = {
-        let all = &mut FLIGHTS.lock().all;
-        all.remove(all.iter().position(|flight| flight.session == session.id && flight.call_id == call_id)?)
-    };
-    let now = file_clock(&session.family_file("clock"));
-    if let Some(worktree) = worktree.filter(|_| flight.marker.is_some()) {
-        let deed = match &flight.effect {
-            Effect::Files(files) => {
-                Deed::Edit(flight.started, now, files.iter().map(|(path, _)| path.clone()).collect())
-            }
-            _ => Deed::Command(flight.started, now),
-        };
-        marker::record(worktree, &deed);
-    }
-    // A second process on the session may have closed the checkpoint meanwhile.
-    if let Some((marker, worktree)) = flight.marker.as_ref().zip(worktree)
-        && !marker::vouch_until(marker, now)
-    {
-        turn::open_checkpoint(session, worktree);
-    }
-    let edits = Edits::of(session, worktree)?;
-    match &flight.effect {
-        Effect::Files(files) if ending == Ending::Ran => {
-            files.iter().for_each(|(path, intent)| edits.changed(path, intent))
-        }
-        Effect::Files(_) | Effect::Nothing => {}
-        Effect::Command(made) => edits.after_command(flight.started, now, made),
-        Effect::Action => edits.after_command(flight.started, now, &[]),
-    }
-    flight.warning
+/// Returns what the call's result has to say besides.
+pub(crate) fn finish(session: &Session, worktree: Option<&Worktree>, id: &str, ending: Ending) -> Vec<String> {
+    let is_it = |running: &mut Running| running.session == session.id && running.id.as_deref() == Some(id);
+    let running = RUNNING.lock().all.extract_if(.., is_it).next();
+    running.map(|running| running.end(session, worktree, ending)).unwrap_or_default()
 }
 
 /// The calls of a turn that was interrupted never report their end.
-pub(super) fn finish_all(session: &Session, worktree: Option<&Worktree>) {
-    let own = |flight: &&Flight| flight.session == session.id;
-    let calls: Vec<_> = FLIGHTS.lock().all.iter().filter(own).map(|flight| flight.call_id.clone()).collect();
-    calls.iter().for_each(|call_id| _ = finish(session, worktree, call_id, Ending::Failed));
+pub(super) fn finish_all(session: &Session, worktree: Option<&Worktree>) -> Vec<String> {
+    let all: Vec<_> = RUNNING.lock().all.extract_if(.., |running| running.session == session.id).collect();
+    let notes = all.into_iter().flat_map(|running| running.end(session, worktree, Ending::Failed)).collect();
+    // A worktree's log is shortened by its scans.
+    if worktree.is_none() {
+        _ = Authors::read(session.log(None)).and_then(Authors::shorten);
+    }
+    notes
 }
 
-/// A time after that of every file changed so far, and not after that of any changed from now on.
-///
-/// File times lag the clock by up to a tick. Since Linux 6.13, changing a file just after looking at it
-/// gives an exact time, and moves all later ones up to that. Elsewhere the clock has to do.
-fn file_clock(scratch: &Path) -> SystemTime {
-    let exact = || {
-        let file = files::in_parent(scratch, || {
-            std::fs::File::options().write(true).create(true).truncate(false).open(scratch)
-        })
-        .ok()?;
-        let tick = || {
-            file.set_modified(SystemTime::now())
-                .and_then(|()| file.metadata())
-                .ok()
-                .map(|found| Stat::from(&found).changed_at())
-        };
-        let (first, second) = (tick()?, tick()?);
-        (second > first).then_some(second)
-    };
-    exact().unwrap_or_else(SystemTime::now)
+impl Running {
+    fn end(mut self, session: &Session, worktree: Option<&Worktree>, ending: Ending) -> Vec<String> {
+        if let Err(error) = self.log.end(&mut self.call) {
+            self.warnings
+                .push(format!("The end of this call could not be recorded, so undo may miss some of it: {error}."));
+        }
+        if let Effect::Command(_) = self.effect {
+            turn::count_as_watched(
+                session,
+                std::time::Duration::from_nanos(self.call.end.saturating_sub(self.call.start)),
+            );
+        }
+        match (&self.effect, Edits::of(session, worktree)) {
+            (Effect::Files(files), Some(edits)) if ending == Ending::Ran => {
+                files.iter().for_each(|(path, intent)| edits.changed(path, intent));
+            }
+            // Nothing was changed, so there is nothing to warn of.
+            (Effect::Files(_), _) if ending == Ending::Failed => self.warnings.clear(),
+            (Effect::Command(Command { targets, unread, .. }), Some(edits)) => {
+                self.warnings.extend(edits.report_wiped(unread));
+                edits.after_command(&self.call, targets);
+            }
+            _ => {}
+        }
+        self.warnings
+    }
 }

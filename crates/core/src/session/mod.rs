@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 pub use switch::Switched;
 
+use crate::authorship::Log;
 use crate::policy::{Policy, Zone};
 use crate::sandbox::Sandbox;
 use crate::setup::Setup;
@@ -56,6 +57,10 @@ pub(crate) struct Bound {
 impl Bound {
     pub fn new(session: &Session, worktree: Worktree, binding: binding::Binding) -> Self {
         Self { loss: loss(session, &worktree), worktree, binding }
+    }
+
+    pub fn needs_entering(&self) -> bool {
+        self.loss.is_none() && !self.worktree.is_ready()
     }
 
     pub fn variables(&self) -> Environment {
@@ -111,10 +116,10 @@ pub(crate) fn require_person() -> Result<()> {
 pub(crate) fn leave_notes(setup: &Setup, session: &str, notes: &[String]) {
     if !notes.is_empty() {
         let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
-        _ = files::write(
-            &setup.state(binding::SESSIONS).join(session).join("notes").join(now.to_string()),
-            notes.join("\n"),
-        );
+        let (file, text) =
+            (setup.state(binding::SESSIONS).join(session).join("notes").join(now.to_string()), notes.join("\n"));
+        _ = files::write(&file, &text)
+            .inspect_err(|error| tracing::error!(session, %error, text, "a note was not kept"));
     }
 }
 
@@ -201,7 +206,7 @@ impl Session {
     pub fn bound(&self) -> Result<Option<Bound>> {
         let mut binding = binding::read(&self.setup, &self.root)?;
         // No cleanup can retire a binding while its turn runs, and the turn's start has looked.
-        if binding.is_none() && !turn::is_running(&self.id) {
+        if binding.is_none() && !turn::has_looked_at_binding(&self.id) {
             binding = binding::revive(&self.setup, &self.root)?;
         }
         binding.map(|binding| Ok(Bound::new(self, Worktree::at(&binding.workdir)?, binding))).transpose()
@@ -214,9 +219,7 @@ impl Session {
     /// The binding, with the worktree brought back first if that is needed.
     pub fn ready(&self) -> Result<Option<Bound>> {
         match self.bound()? {
-            Some(bound) if bound.loss.is_none() && !bound.worktree.is_ready() => {
-                Ok(Some(turn::enter(self, bound, true, &|_| {})?.0))
-            }
+            Some(bound) if bound.needs_entering() => Ok(Some(turn::enter(self, bound, true, &|_| {})?.0)),
             other => Ok(other),
         }
     }
@@ -245,6 +248,11 @@ impl Session {
     /// A file that the root session shares with its subagents.
     pub fn family_file(&self, name: &str) -> PathBuf {
         self.setup.state(binding::SESSIONS).join(&self.root).join(name)
+    }
+
+    /// Where its calls are logged.
+    pub fn log(&self, worktree: Option<&Worktree>) -> Log {
+        worktree.map_or_else(|| Log::in_folder(&self.family_file("")), Log::of)
     }
 
     pub fn leave_notes(&self, notes: &[String]) {

@@ -4,12 +4,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
-use std::time::{Duration, SystemTime};
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::Mutex;
 
 use super::{Bound, Caller, Session, activity, binding, plain_id};
-use crate::checkpoint::{self, Period, Settled, marker};
+use crate::authorship::{TurnLabel, time_of};
+use crate::checkpoint::{self, Settled};
 use crate::config::EndOfSession;
 use crate::edits::Edits;
 use crate::sandbox::launcher;
@@ -21,15 +23,22 @@ use crate::{Progress, Result, cleanup, context, text};
 
 const REQUEST_WORDS: usize = 10;
 const REQUEST_CHARS: usize = 60;
+/// A command is preceded by a scan once no call has been running for this long in all. So calls in quick succession
+/// share one, and a save between them counts like one during a command.
+const LONGEST_UNWATCHED: Duration = Duration::from_millis(50);
 
 struct Turn {
-    began: SystemTime,
-    /// The first words of the user's message.
-    request: String,
+    label: TurnLabel,
+    /// For its end, should the config break meanwhile.
+    setup: Arc<Setup>,
+    has_looked_at_binding: bool,
     _as_subagent: Option<Lock>,
     in_worktree: Option<(PathBuf, Lock)>,
-    /// The worktree whose files were scanned in this turn, and whether the session had been there before.
-    scanned: Option<(PathBuf, bool)>,
+    /// The worktree whose files were scanned in this turn.
+    scanned: Option<PathBuf>,
+    /// The last scan's time, plus that of the commands since. `None` once the user is known to have changed something.
+    watched_until: Option<Instant>,
+    has_written: bool,
 }
 
 /// By session.
@@ -37,7 +46,11 @@ static TURNS: Mutex<BTreeMap<String, Turn>> = Mutex::new(BTreeMap::new());
 /// The worktrees in which each root session has worked in this process.
 static VISITED: Mutex<BTreeMap<String, BTreeSet<PathBuf>>> = Mutex::new(BTreeMap::new());
 
-pub(super) fn is_running(session: &str) -> bool {
+pub(super) fn has_looked_at_binding(session: &str) -> bool {
+    TURNS.lock().get(session).is_some_and(|turn| turn.has_looked_at_binding)
+}
+
+fn is_running(session: &str) -> bool {
     TURNS.lock().contains_key(session)
 }
 
@@ -48,14 +61,46 @@ fn of_family<T>(session: &Session, read: impl FnOnce(&mut Turn) -> T) -> Option<
     turns.get_mut(id).map(read)
 }
 
-pub(crate) fn has_scanned(session: &Session, worktree: &Worktree) -> bool {
-    of_family(session, |turn| turn.scanned.as_ref().is_some_and(|(workdir, _)| *workdir == worktree.workdir))
-        .unwrap_or(false)
+fn has_scanned(session: &Session, worktree: &Worktree) -> bool {
+    of_family(session, |turn| turn.scanned.as_ref() == Some(&worktree.workdir)).unwrap_or(false)
 }
 
-/// Whether the session has had an earlier turn in its worktree.
-pub(crate) fn is_returning(session: &Session) -> bool {
-    of_family(session, |turn| turn.scanned.as_ref().is_some_and(|(_, is_returning)| *is_returning)).unwrap_or(false)
+/// Which of the user's changes a call has to be told from.
+#[derive(Clone, Copy)]
+pub(crate) enum Vigilance {
+    /// Those that the session has come across.
+    Known,
+    /// Those too that may have been made while the model was thinking.
+    Likely,
+    All,
+}
+
+pub(crate) fn is_scan_due(session: &Session, worktree: &Worktree, vigilance: Vigilance) -> bool {
+    let is_due = |turn: &mut Turn| match (
+        turn.watched_until.filter(|_| turn.scanned.as_ref() == Some(&worktree.workdir)),
+        vigilance,
+    ) {
+        (None, _) | (_, Vigilance::All) => true,
+        (Some(until), Vigilance::Likely) => until.elapsed() > LONGEST_UNWATCHED,
+        (Some(_), Vigilance::Known) => false,
+    };
+    of_family(session, is_due).unwrap_or(false)
+}
+
+pub(crate) fn require_scan(session: &Session) {
+    of_family(session, |turn| turn.watched_until = None);
+}
+
+pub(super) fn count_as_watched(session: &Session, time: Duration) {
+    of_family(session, |turn| turn.watched_until = turn.watched_until.map(|until| Instant::now().min(until + time)));
+}
+
+/// Returns the running turn, whose end then takes a checkpoint.
+pub(super) fn begin_writing(session: &Session) -> Option<TurnLabel> {
+    of_family(session, |turn| {
+        turn.has_written = true;
+        turn.label.clone()
+    })
 }
 
 /// Marks the turn as running, and gets the session's worktree ready, up to date and scanned.
@@ -76,8 +121,16 @@ pub fn begin_turn(caller: &Caller, request: &str, progress: Progress) -> Result<
         let words: Vec<_> = request.split_whitespace().take(REQUEST_WORDS).collect();
         let request = text::one_line(&text::shortened(&words.join(" "), REQUEST_CHARS));
         let as_subagent = session.is_subagent().then(wait).transpose()?;
-        let turn =
-            Turn { began: SystemTime::now(), request, _as_subagent: as_subagent, in_worktree: None, scanned: None };
+        let turn = Turn {
+            label: TurnLabel { began: time_of(SystemTime::now()), request },
+            setup: session.setup.clone(),
+            has_looked_at_binding: bound.is_ok(),
+            _as_subagent: as_subagent,
+            in_worktree: None,
+            scanned: None,
+            watched_until: None,
+            has_written: false,
+        };
         TURNS.lock().insert(session.id.clone(), turn);
     }
     let (bound, settled) = match bound?.filter(|bound| bound.loss.is_none()) {
@@ -129,23 +182,28 @@ pub(super) fn enter(
     Ok((Bound::new(session, Worktree::clone(&locked), binding), settled))
 }
 
-/// The turn's first look at the files. Work goes on without checkpoints if that fails.
+/// Work goes on without checkpoints if this fails.
 fn scan(session: &Session, locked: &mut Locked) -> Settled {
     let mut settled = Settled::default();
     locked.attempt("take a checkpoint, so this turn cannot be undone", |locked| {
-        checkpoint::settle(locked, Period::Idle).map(|found| settled = found)
+        checkpoint::settle(locked).map(|found| settled = found)
     });
-    of_family(session, |turn| turn.scanned = Some((locked.workdir.clone(), settled.is_same_holder)));
+    of_family(session, |turn| {
+        (turn.scanned, turn.watched_until) = (Some(locked.workdir.clone()), Some(Instant::now()))
+    });
     settled
 }
 
-/// Makes sure that what changes from now on goes into the turn's checkpoint. Returns whether it will.
-pub(super) fn open_checkpoint(session: &Session, worktree: &Worktree) -> bool {
-    let Some((began, request)) = of_family(session, |turn| (turn.began, turn.request.clone())) else { return false };
-    if !has_scanned(session, worktree) {
-        _ = worktree.lock(&session.setup, &|_| {}).map(|mut locked| scan(session, &mut locked));
+/// Takes in what the user has changed during the turn, before a call can overwrite it. Returns what went wrong.
+pub(crate) fn scan_again(session: &Session, worktree: &Worktree) -> Vec<String> {
+    in_place(session, worktree, |locked| scan_and_tell(session, locked))
+}
+
+fn scan_and_tell(session: &Session, locked: &mut Locked) {
+    let settled = scan(session, locked);
+    if !settled.changed_by_user.is_empty() {
+        tell_of_users_changes(session, Some(locked), &settled);
     }
-    marker::is_set(worktree) || marker::set(worktree, began, &request).is_ok()
 }
 
 /// Records where the session works from now on.
@@ -153,7 +211,7 @@ pub(crate) fn move_to(session: &Session, place: Option<(PathBuf, Lock)>) {
     let workdir = place.as_ref().map(|(workdir, _)| workdir.clone());
     if let Some(turn) = TURNS.lock().get_mut(&session.id) {
         turn.in_worktree = place;
-        turn.scanned.take_if(|(scanned, _)| Some(&*scanned) != workdir.as_ref());
+        turn.scanned.take_if(|scanned| Some(&*scanned) != workdir.as_ref());
     }
     VISITED.lock().entry(session.root.clone()).or_default().extend(workdir);
 }
@@ -182,16 +240,21 @@ pub fn take_notes(caller: &Caller) -> Result<Option<String>> {
 /// Takes the turn's checkpoint, publishes its commits, and marks it as over.
 pub fn end_turn(caller: &Caller) -> Result<()> {
     let id = plain_id(&caller.session_id)?;
-    let finish = || {
-        let session = Session::of(caller)?;
+    let Some(setup) = TURNS.lock().get(&id).map(|turn| turn.setup.clone()) else { return Ok(()) };
+    let finished = Session::with(Setup::current().unwrap_or(setup), caller).and_then(|session| {
         let worktree = session.worktree();
-        activity::finish_all(&session, worktree.as_ref().ok().and_then(Option::as_ref));
-        worktree?.iter().for_each(|worktree| session.leave_notes(&finish_in(&session, worktree)));
-        Ok(())
-    };
-    let finished = if is_running(&id) { finish() } else { Ok(()) };
+        let mut notes = activity::finish_all(&session, worktree.as_ref().ok().and_then(Option::as_ref));
+        match &worktree {
+            Ok(worktree) => notes.extend(worktree.iter().flat_map(|worktree| finish_in(&session, worktree))),
+            Err(error) => {
+                notes.push(format!("The last turn got no checkpoint, and its commits are not published yet: {error}"))
+            }
+        }
+        session.leave_notes(&notes);
+        worktree.map(drop)
+    });
     TURNS.lock().remove(&id);
-    finished
+    finished.inspect_err(|error| tracing::error!(session = id, %error, "the turn was not finished"))
 }
 
 /// What is due whenever a session stops working in a worktree. Returns notes for the agent.
@@ -199,14 +262,8 @@ pub(super) fn finish_in(session: &Session, worktree: &Worktree) -> Vec<String> {
     in_place(session, worktree, |locked| {
         // A subagent's changes are a part of its parent's turn.
         let goes_on = session.is_subagent() && is_running(&session.root);
-        if !goes_on && has_scanned(session, locked) && marker::is_set(locked) {
-            locked.attempt("take the turn's checkpoint", |locked| {
-                let settled = checkpoint::settle(locked, Period::Turn)?;
-                if !settled.changed_by_user.is_empty() {
-                    tell_of_users_changes(session, Some(locked), &settled);
-                }
-                Ok(())
-            });
+        if !goes_on && has_scanned(session, locked) && of_family(session, |turn| turn.has_written) == Some(true) {
+            scan_and_tell(session, locked);
         }
         locked.attempt("update the branch in the main copy", Locked::publish);
         files::touch(&locked.record_file());
@@ -222,34 +279,44 @@ fn in_place(session: &Session, worktree: &Worktree, work: impl FnOnce(&mut Locke
         Ok(mut locked)
             if locked.is_recorded() && locked.workdir.exists() && super::loss(session, &locked).is_none() =>
         {
+            locked.attempt("end an interrupted change", Locked::recover);
             work(&mut locked);
             locked.notes
         }
         Ok(_) => Vec::new(),
-        Err(error) => vec![format!("Could not finish in {}: {error}", worktree.workdir.display())],
+        Err(error) => {
+            tracing::warn!(worktree = worktree.name, %error, "not locked");
+            vec![format!("Could not look after {}: {error}", worktree.workdir.display())]
+        }
     }
 }
 
 /// Ends a running turn, then applies `end_of_session` to every worktree that the session used in this process.
 pub fn end_session(caller: &Caller) -> Result<()> {
-    end_turn(caller)?;
-    let session = Session::of(caller)?;
+    let ended = end_turn(caller);
+    let session = Session::of(caller).inspect_err(|error| tracing::error!(%error, "end_of_session was not applied"))?;
     let visited = VISITED.lock().remove(&session.id).unwrap_or_default();
     for workdir in visited {
-        let worktree = Worktree::at(&workdir)?;
-        let notes = match session.setup.config.worktree.end_of_session {
-            EndOfSession::Push => in_place(&session, &worktree, |locked| {
-                let step = format!("push {} of `{}` after the last turn", locked.current_branch(), locked.project_id);
-                locked.attempt(&step, Locked::push);
-            }),
-            EndOfSession::Cleanup if super::loss(&session, &worktree).is_none() => {
-                cleanup::put_away(&session.setup, &worktree)?
-            }
-            _ => Vec::new(),
-        };
-        session.leave_notes(&notes);
+        let notes = Worktree::at(&workdir).and_then(|worktree| apply_end_of_session(&session, &worktree));
+        session.leave_notes(&notes.unwrap_or_else(|error| {
+            tracing::error!(session = session.id, %error, "end_of_session failed");
+            vec![format!("Could not apply end_of_session to {}: {error}", workdir.display())]
+        }));
     }
-    Ok(())
+    ended
+}
+
+fn apply_end_of_session(session: &Session, worktree: &Worktree) -> Result<Vec<String>> {
+    match session.setup.config.worktree.end_of_session {
+        EndOfSession::Push => Ok(in_place(session, worktree, |locked| {
+            let step = format!("push {} of `{}` after the last turn", locked.current_branch(), locked.project_id);
+            locked.attempt(&step, Locked::push);
+        })),
+        EndOfSession::Cleanup if super::loss(session, worktree).is_none() => {
+            cleanup::put_away(&session.setup, worktree)
+        }
+        _ => Ok(Vec::new()),
+    }
 }
 
 /// The host has shortened the conversation, so what was shown once has to be shown again.

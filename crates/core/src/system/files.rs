@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirEntry};
 use std::io::{self, ErrorKind as IoKind, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use serde::de::DeserializeOwned;
@@ -13,6 +13,8 @@ use crate::error::At;
 use crate::{Error, ErrorKind, Result};
 
 pub(crate) const DAY: Duration = Duration::from_hours(24);
+#[cfg(target_os = "linux")]
+const MOST_SYNCED_SINGLY: usize = 200;
 
 /// `None` for a file that does not exist.
 pub(crate) fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
@@ -99,9 +101,34 @@ pub(crate) fn walk(folder: &Path, mut visit: impl FnMut(&DirEntry) -> Result<boo
     Ok(())
 }
 
+/// The same, but goes on past a folder that cannot be listed. Returns those.
+pub(crate) fn walk_readable(folder: &Path, mut visit: impl FnMut(&DirEntry) -> Result<bool>) -> Result<Vec<PathBuf>> {
+    let (mut pending, mut unreadable) = (vec![folder.to_owned()], Vec::new());
+    while let Some(folder) = pending.pop() {
+        // A folder may show its names and still let nobody in.
+        let is_closed = |entry: &DirEntry| optional(entry.metadata()).is_err();
+        match list(&folder) {
+            Ok(entries) if !entries.first().is_some_and(is_closed) => {
+                for entry in entries {
+                    if visit(&entry)? && is_folder(&entry) {
+                        pending.push(entry.path());
+                    }
+                }
+            }
+            _ => unreadable.push(folder),
+        }
+    }
+    Ok(unreadable)
+}
+
+/// Adds to the end of a file that only its owner may read.
+pub(crate) fn append(path: &Path, content: &[u8]) -> Result<()> {
+    in_parent(path, || os::with_mode(0o600).create(true).append(true).open(path)?.write_all(content)).at(path)
+}
+
 pub(crate) fn disk_use(folder: &Path) -> u64 {
     let mut total = 0;
-    _ = walk(folder, |entry| {
+    _ = walk_readable(folder, |entry| {
         total += entry.metadata().map_or(0, |file| os::disk_use(&file));
         Ok(true)
     });
@@ -178,7 +205,24 @@ pub(crate) fn sync(path: &Path) -> Result<()> {
     os::sync_path(path).at(path)
 }
 
-fn draft_of(path: &Path, content: &[u8], mode: u32) -> Result<tempfile::NamedTempFile> {
+/// Waits until the disk has these new files, and their names.
+pub(crate) fn sync_all(files: &[PathBuf]) -> Result<()> {
+    // One call for the whole file system also waits for others' writes, so it pays only for many files.
+    #[cfg(target_os = "linux")]
+    if let Some(folder) = files.get(MOST_SYNCED_SINGLY).map(|file| parent(file)) {
+        return fs::File::open(folder).and_then(|open| Ok(rustix::fs::syncfs(open)?)).at(folder);
+    }
+    let folders: std::collections::BTreeSet<_> = files.iter().map(|file| parent(file)).collect();
+    let is_file = |path: &&Path| path.symlink_metadata().is_ok_and(|found| found.is_file());
+    files.iter().map(PathBuf::as_path).filter(is_file).chain(folders).try_for_each(|path| match os::sync_path(path) {
+        // Only what its owner may read can be opened for this.
+        Err(error) if error.kind() == IoKind::PermissionDenied => Ok(()),
+        other => other.at(path),
+    })
+}
+
+/// A file beside `path` that is to take its place.
+pub(crate) fn draft_of(path: &Path, content: &[u8], mode: u32) -> Result<tempfile::NamedTempFile> {
     let create = |draft: &Path| os::with_mode(mode).write(true).create_new(true).open(draft);
     // git's own gc removes leftovers with this prefix from an object folder.
     let mut draft =

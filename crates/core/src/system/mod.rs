@@ -2,6 +2,7 @@
 
 pub(crate) mod copy;
 pub(crate) mod files;
+pub(crate) mod jobs;
 pub(crate) mod lock;
 pub(crate) mod os;
 pub(crate) mod parallel;

@@ -19,6 +19,15 @@ pub(crate) struct Stat {
 }
 
 impl Stat {
+    /// Of the entry itself, be it a link. `None` if there is none.
+    pub fn of(path: &Path) -> io::Result<Option<Self>> {
+        Ok(super::files::optional(path.symlink_metadata())?.map(|found| Self::from(&found)))
+    }
+
+    pub fn is_folder(&self) -> bool {
+        self.mode & 0o170000 == 0o040000
+    }
+
     pub fn changed_at(&self) -> SystemTime {
         SystemTime::UNIX_EPOCH + Duration::new(self.changed.0.max(0) as u64, self.changed.1)
     }

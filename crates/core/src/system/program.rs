@@ -102,11 +102,6 @@ impl<'a> Program<'a> {
         Self { limit, detached: true, ..self }
     }
 
-    /// For what must not stop half-way: it outlives the host, and has all the time that it needs.
-    pub fn patient(self) -> Self {
-        Self { limit: Duration::from_secs(3600), ..self }
-    }
-
     /// Interleaves stderr with stdout, and reports the newest line about once a second.
     pub fn watched(self, on_line: &'a dyn Fn(&str)) -> Self {
         Self { merged: true, on_line: Some(on_line), ..self }

@@ -1,14 +1,18 @@
 //! `checkpoints`, `undo` and `redo`, in words.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::time::{Duration, SystemTime};
 
 use super::Report;
-use crate::checkpoint::contents::LARGEST_FILE;
+use crate::checkpoint::contents::{LARGEST_FILE, MOST_AT_ONCE};
+use crate::checkpoint::coverage::MOST_IGNORED_ENTRIES;
 use crate::checkpoint::journal::{Checkpoint, Journal};
+use crate::checkpoint::snapshot::NotKept;
 use crate::checkpoint::undo::{self, Spared, Undone};
+use crate::git::{self, refs};
 use crate::worktree::{Locked, Worktree};
-use crate::{Result, cleanup, git, text};
+use crate::{Result, cleanup, text};
 
 const MOST_LISTED: usize = 15;
 
@@ -28,13 +32,13 @@ pub(super) fn checkpoints(worktree: &Worktree) -> Result<Report> {
             turn.number,
             cleanup::ago(age),
             quoted(turn),
-            text::some_of(&turn.first_files, usize::MAX)
+            if turn.first_files.is_empty() { "no file".into() } else { text::some_of(&turn.first_files, usize::MAX) }
         );
         if turn.file_count > turn.first_files.len() {
             _ = write!(text, " and {} more", turn.file_count - turn.first_files.len());
         }
-        if !turn.not_kept.is_empty() {
-            _ = write!(text, "; too large to keep: {}", text::some_of(&turn.not_kept, usize::MAX));
+        for (reason, names) in grouped(turn.left_out.iter().map(|(path, reason)| (path, *reason))) {
+            _ = write!(text, "; {}: {}", in_words(reason), text::some_of(&names, 5));
         }
     }
     if let (true, Some(oldest)) = (turns.len() > MOST_LISTED, turns.last()) {
@@ -47,27 +51,59 @@ fn quoted(turn: &Checkpoint) -> String {
     if turn.request.is_empty() { String::new() } else { format!(" \"{}\"", turn.request) }
 }
 
-pub(super) fn undo(worktree: &Locked, back_to: Option<u32>) -> Result<Report> {
-    let Some(undone) = undo::undo(worktree, back_to)? else {
+fn grouped<'a>(all: impl Iterator<Item = (&'a String, NotKept)>) -> BTreeMap<NotKept, Vec<&'a String>> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    all.collect::<BTreeMap<_, _>>().into_iter().for_each(|(path, reason)| groups.entry(reason).or_default().push(path));
+    groups
+}
+
+/// Completes "being …".
+fn in_words(reason: NotKept) -> String {
+    match reason {
+        NotKept::TooLarge => format!("too large to keep (over {} MB)", LARGEST_FILE >> 20),
+        NotKept::Unreadable => "unreadable".into(),
+        NotKept::NoRoom => format!("past the {} MB that are kept at once", MOST_AT_ONCE >> 20),
+        NotKept::Lost => "without a sound copy".into(),
+        NotKept::BuildOutput => "dependencies or build output".into(),
+        NotKept::TooManyFiles => format!("ignored folders of over {MOST_IGNORED_ENTRIES} files"),
+    }
+}
+
+/// `session` is the one that asks, if an agent does.
+pub(super) fn undo(worktree: &mut Locked, session: Option<&str>, back_to: Option<u32>) -> Result<Report> {
+    let Some(undone) = undo::undo(worktree, session, back_to)? else {
         return Ok(Report::not_done("There is nothing to undo.".into(), Vec::new()));
     };
-    let mut report = describe("Undid", &undone);
+    let mut report = describe("Undid", worktree, &undone);
     let (repository, id) = (worktree.repository()?, |commit: Option<&str>| commit.and_then(git::id));
     let (then, now) = (id(undone.turns.first().and_then(|turn| turn.head.as_deref())), id(worktree.head().as_deref()));
-    if then != now && now.is_some_and(|now| then.is_none_or(|then| git::contains(&repository, now, then))) {
-        report.text += "\nThe commits made then or since remain, so this shows as uncommitted changes.";
+    for (branch, commit) in &undone.published {
+        let (commit, branch) = (git::short(*commit), refs::short_name(branch));
+        _ = write!(
+            report.text,
+            "\nThe commits up to {commit} were already pushed or merged, so they stay on {branch}."
+        );
     }
+    if then != now && now.is_some_and(|now| then.is_none_or(|then| git::contains(&repository, now, then))) {
+        report.text += match undone.published.is_empty() {
+            true => "\nThe commits made then or since remain, so this shows as uncommitted changes.",
+            false => " This shows as uncommitted changes; commit those to take them back there too.",
+        };
+    }
+    worktree.attempt("update the branch in the main copy", Locked::publish_after_undo);
     Ok(report)
 }
 
-pub(super) fn redo(worktree: &Locked) -> Result<Report> {
-    Ok(undo::redo(worktree)?.map_or_else(
-        || Report::not_done("There is nothing to redo.".into(), Vec::new()),
-        |undone| describe("Redid", &undone),
-    ))
+pub(super) fn redo(worktree: &mut Locked, session: Option<&str>) -> Result<Report> {
+    let Some(undone) = undo::redo(worktree, session)? else {
+        return Ok(Report::not_done("There is nothing to redo.".into(), Vec::new()));
+    };
+    worktree.attempt("update the branch in the main copy", Locked::publish_after_redo);
+    Ok(describe("Redid", worktree, &undone))
 }
 
-fn describe(verb: &str, Undone { turns, files, spared, other_versions }: &Undone) -> Report {
+fn describe(verb: &str, worktree: &Worktree, undone: &Undone) -> Report {
+    let Undone { turns, files, spared, other_versions, .. } = undone;
     let what = match &turns[..] {
         [turn] => format!("#{}{}", turn.number, quoted(turn)),
         [first, .., last] => format!("#{} to #{}", first.number, last.number),
@@ -77,26 +113,36 @@ fn describe(verb: &str, Undone { turns, files, spared, other_versions }: &Undone
         true => format!("{verb} {what}: no file changed."),
         false => format!("{verb} {what}: {}.", text::some_of(files, 15)),
     };
-    let (large, changed): (Vec<_>, Vec<_>) = spared.iter().partition(|(_, reason)| *reason == Spared::TooLarge);
-    let names =
-        |spared: &[&(String, Spared)]| text::some_of(&spared.iter().map(|(path, _)| path).collect::<Vec<_>>(), 15);
-    if !changed.is_empty() {
+    if undone.has_moved_head {
+        let branch = worktree.repository().ok().and_then(|own| refs::head_branch(&own));
+        let place = branch.map_or_else(|| "detached".into(), |name| format!("on {}", refs::short_name(&name)));
+        let commit = worktree.head().as_deref().and_then(git::id).map_or_else(|| "no commit".into(), git::short);
+        _ = write!(text, "\nHEAD is now {place}, at {commit}.");
+    }
+    let names = |is_wanted: fn(&Spared) -> bool| {
+        let names: Vec<_> = spared.iter().filter(|(_, reason)| is_wanted(reason)).map(|(path, _)| path).collect();
+        (!names.is_empty()).then(|| text::some_of(&names, 15))
+    };
+    if let Some(names) = names(|reason| matches!(reason, Spared::ChangedSince(_))) {
         _ = write!(
             text,
-            "\nConflict: someone has changed the same lines since, so these are left as they are: {}.",
-            names(&changed)
+            "\nConflict: someone has changed the same lines since, so these are left as they are: {names}."
         );
     }
     if let Some(folder) = other_versions {
         _ = write!(text, " Their other versions are in {}.", folder.display());
     }
-    if !large.is_empty() {
-        _ = write!(
-            text,
-            "\nLeft as they are, being too large to keep (over {} MB): {}.",
-            LARGEST_FILE >> 20,
-            names(&large)
-        );
+    if let Some(names) = names(|reason| *reason == Spared::Committed) {
+        _ = write!(text, "\nLeft as they are, having come with a merge or with others' commits that stay: {names}.");
+    }
+    let not_kept = spared
+        .iter()
+        .filter_map(|(path, reason)| if let Spared::NotKept(why) = reason { Some((path, *why)) } else { None });
+    let not_covered =
+        turns.iter().flat_map(|turn| &turn.left_out).chain(undone.not_covered.iter().map(|(path, why)| (path, why)));
+    let not_covered = not_covered.filter(|(path, _)| !files.contains(path)).map(|(path, why)| (path, *why));
+    for (reason, names) in grouped(not_covered.chain(not_kept)) {
+        _ = write!(text, "\nLeft as they are, being {}: {}.", in_words(reason), text::some_of(&names, 15));
     }
     Report::done(text, files.clone())
 }

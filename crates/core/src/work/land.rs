@@ -1,13 +1,19 @@
 //! `merge`: lands a worktree's commits on its base in the main copy. This is the one door into a main copy.
 //! The project's hooks are not run: they may be tracked files that the agent wrote, and here they would run unconfined.
+//! For the same reason the merge itself, with its merge drivers, is made in the worktree.
 
+use git2::{Oid, Repository};
+
+use super::Report;
 use super::standing::Standing;
-use super::{Report, merging};
 use crate::config::GitDir;
-use crate::git::{self, Git, refs};
+use crate::git::switch_files::FileSwitch;
+use crate::git::transaction::Transaction;
+use crate::git::transfer::Transfer;
+use crate::git::{self, Git, index, merge, merged, refs};
 use crate::system::paths;
 use crate::worktree::{Locked, base};
-use crate::{Error, Result, text};
+use crate::{Result, text};
 
 /// What an agent is told where it may not merge.
 pub(super) fn other_ways(worktree: &Locked) -> Report {
@@ -23,104 +29,122 @@ pub(super) fn other_ways(worktree: &Locked) -> Report {
     Report::not_done(text, Vec::new())
 }
 
+fn not_merged(why: impl std::fmt::Display, files: Vec<String>) -> Report {
+    Report::not_done(format!("Not merged: {why}."), files)
+}
+
 pub(super) fn land(worktree: &mut Locked) -> Result<Report> {
     worktree.publish()?;
+    let _landing = worktree.lock_main_copy()?;
+    let main = worktree.main_repository()?;
+    let name = base::branch_name(&worktree.record.base).unwrap_or_default().to_owned();
+    let old = main.refname_to_id(&refs::branch(&name)).ok();
+    // After that, so that the worktree has the objects of that very commit.
+    worktree.refresh_mirrors()?;
     let standing = Standing::of(worktree.setup, worktree)?;
-    let not_merged = |why: String, files| Ok(Report::not_done(format!("Not merged: {why}."), files));
     let uncommitted = standing.uncommitted()?;
     if !uncommitted.is_empty() {
-        return not_merged(
-            format!("these files are not committed: {}. Commit them first", text::some_of(&uncommitted, 10)),
-            uncommitted,
-        );
+        let why = format!("these files are not committed: {}. Commit them first", text::some_of(&uncommitted, 10));
+        return Ok(not_merged(why, uncommitted));
     }
-    let main = worktree.main_repository()?;
-    let name = base::branch_name(&worktree.record.base).unwrap_or_default();
-    let target = refs::branch(name);
-    let (Some(work), Ok(old)) = (standing.head, main.refname_to_id(&target)) else {
-        return not_merged(
-            format!("its base, {}, is no branch of the main copy. Push it instead", worktree.base_label()),
-            Vec::new(),
-        );
+    let (Some(work), Some(old)) = (standing.head, old) else {
+        let why = format!("its base, {}, is no branch of the main copy. Push it instead", worktree.base_label());
+        return Ok(not_merged(why, Vec::new()));
     };
-    if git::merged::is_merged(&standing.own, work, old) {
+    if merged::is_merged(&standing.own, work, old) {
         return Ok(Report::done(format!("{name} already has all of this work."), Vec::new()));
     }
-    // The agent may only be looking at one of the user's branches.
-    let is_own_work = match worktree.kind() {
-        GitDir::Private => worktree.record.published == Some(work.to_string()),
-        GitDir::Shared => refs::head_branch(&standing.own)
-            .is_some_and(|branch| worktree.is_agents_branch(&standing.own, &main, &branch)),
-    };
-    if !is_own_work {
-        return not_merged(
-            worktree
-                .record
-                .held_back
-                .clone()
-                .unwrap_or_else(|| "HEAD is not on this worktree's branch".into())
-                .trim_end_matches('.')
-                .into(),
-            Vec::new(),
-        );
+    if let Some(why) = obstacle(&standing, &name, work) {
+        return Ok(not_merged(why, Vec::new()));
     }
-
-    let git = Git::at(&worktree.record.main_copy);
-    let checked_out = refs::checked_out_in(&main, &target);
-    if checked_out.as_ref().is_some_and(|git_dir| paths::resolve(git_dir) != paths::resolve(main.path())) {
-        return not_merged(
-            format!("{name} is checked out in another of the user's worktrees. Ask the user to merge there"),
-            Vec::new(),
-        );
-    }
-    if !main.is_bare() && !git.is_clean()? {
-        return not_merged(
-            "the main copy is not clean. Ask the user to commit or stash their changes there".into(),
-            Vec::new(),
-        );
-    }
-    let new = if git::contains(&main, work, old) {
-        work
-    } else {
-        merging::fetch_blobs(&git, &main, main.merge_base(old, work).ok(), [old, work])?;
-        let mut merged = merging::commits(&main, old, work)?;
-        let conflicts = merging::conflicts(&merged)?;
-        if !conflicts.is_empty() {
+    let new = match merge_commit(worktree, &main, [old, work])? {
+        Ok(commit) => commit,
+        Err(conflicts) => {
             let files = text::some_of(&conflicts, 20);
-            return not_merged(
-                format!("it conflicts with {name} in: {files}. Use update, and resolve them in the worktree"),
-                conflicts,
-            );
-        }
-        merging::commit(
-            &git,
-            merged.write_tree_to(&main)?,
-            [old, work],
-            &format!("Merge branch '{}'", worktree.current_branch()),
-        )?
-    };
-
-    // Not tied to the host's life: a checkout that stopped half-way would leave the main copy dirty.
-    let program = git.without_hooks()?.patient();
-    let program = match checked_out {
-        Some(_) => {
-            program.args(["merge", "--quiet", "--ff-only", "--no-overwrite-ignore", "--no-autostash", &new.to_string()])
-        }
-        None => {
-            program.args(["update-ref", "-m", "merge by opencode-relay", &target, &new.to_string(), &old.to_string()])
+            let why = format!("it conflicts with {name} in: {files}. Use update, and resolve them in the worktree");
+            return Ok(not_merged(why, conflicts));
         }
     };
-    program.checked().map_err(|error: Error| error.during("not merged"))?;
-    if checked_out.is_some() && !worktree.record.submodules.is_empty() {
-        // Or the main copy would show a moved submodule as a change of the user's.
-        git.without_hooks()?.patient().args(["submodule", "update", "--recursive", "--no-fetch"]).run()?;
-    }
-    tracing::info!(project = worktree.project_id, worktree = worktree.name, branch = name, "merged into the main copy");
     let (commits, _) = main.graph_ahead_behind(work, old)?;
-    let text = format!(
+    let done = format!(
         "Merged {} into {name} in the main copy, which is now at {}. Nothing was pushed.",
         text::count(commits, "commit"),
         git::short(new)
     );
-    Ok(Report::done(text, Vec::new()))
+    move_branch(worktree, &main, &name, [old, new], done).map_err(|error| error.during("not merged"))
+}
+
+fn obstacle(Standing { worktree, own, main, .. }: &Standing, name: &str, work: Oid) -> Option<String> {
+    // The agent may only be looking at one of the user's branches.
+    let is_own_work = match worktree.kind() {
+        GitDir::Private => worktree.record.published == Some(work.to_string()),
+        GitDir::Shared => refs::head_branch(own).is_some_and(|branch| worktree.is_agents_branch(own, main, &branch)),
+    };
+    if !is_own_work {
+        let held_back = worktree.record.held_back.as_deref().map(|note| note.trim_end_matches('.'));
+        return Some(held_back.unwrap_or("HEAD is not on this worktree's branch").into());
+    }
+    let checkout = refs::checked_out_in(main, &refs::branch(name))?;
+    if paths::resolve(&checkout) != paths::resolve(main.path()) {
+        return Some(format!("{name} is checked out in another of the user's worktrees. Ask the user to merge there"));
+    }
+    git::is_mid_operation(main.path())
+        .then(|| "a merge, rebase or bisect is under way in the main copy. Ask the user to finish it".into())
+}
+
+/// The commit that the base is to move to, which is then in the main copy; or else the files that conflict.
+fn merge_commit(worktree: &Locked, main: &Repository, [old, work]: [Oid; 2]) -> Result<Result<Oid, Vec<String>>> {
+    if git::contains(main, work, old) {
+        return Ok(Ok(work));
+    }
+    let confinement = worktree.confinement(&[])?;
+    let git = Git::on_files(&worktree.git_dir(), &worktree.workdir, confinement.as_ref()).syncing();
+    // The base's attributes count, as they would for a merge in the main copy.
+    let git = git.with_variable("GIT_ATTR_SOURCE", old.to_string());
+    let merged = merge::commits(&git, &old.to_string(), &work.to_string())?;
+    if !merged.unmerged.is_empty() {
+        return Ok(Err(merged.conflicts().iter().map(ToString::to_string).collect()));
+    }
+    // With the main copy's settings, but beside its tree: no object may reach the main copy before those that it refers to.
+    let users = Git::at(&worktree.record.main_copy).syncing();
+    let users = users.with_variable("GIT_OBJECT_DIRECTORY", worktree.common_dir().join("objects"));
+    let commit =
+        merge::commit(&users, merged.tree, [old, work], &format!("Merge branch '{}'", worktree.current_branch()))?;
+    Transfer::plan(&worktree.repository()?, main, commit)?.send(&worktree.scratch("pack")?)?;
+    Ok(Ok(commit))
+}
+
+/// With the files and the index, if the branch is checked out.
+fn move_branch(worktree: &Locked, main: &Repository, name: &str, [old, new]: [Oid; 2], done: String) -> Result<Report> {
+    let (branch, git_dir) = (refs::branch(name), main.path());
+    let mut transaction = Transaction::begin("merge", &worktree.landing_plan(), &git_dir.join("relay-staging"))?;
+    let git = Git::on_files(git_dir, &worktree.record.main_copy, None).without_hooks()?;
+    let mut switch = None;
+    if refs::checked_out_in(main, &branch).is_some() {
+        transaction.lock_index(git_dir)?;
+        let trees = [main.find_commit(old)?.tree_id(), main.find_commit(new)?.tree_id()];
+        let staged = index::read(&git, main)?;
+        let switch = switch.insert(FileSwitch::between(&git, main, &staged, trees)?);
+        switch.in_the_way.extend(staged.into_iter().filter(|staged| staged.stage > 0).map(|staged| staged.entry.path));
+        if !switch.in_the_way.is_empty() {
+            let files: Vec<_> = switch.in_the_way.iter().map(ToString::to_string).collect();
+            let why = format!(
+                "the main copy is not clean in files that the merge needs: {}. Ask the user to commit, stash or move them",
+                text::some_of(&files, 20)
+            );
+            return Ok(not_merged(why, files));
+        }
+        let index_copy = transaction.work_folder().join("index");
+        switch.stage(&index::working_on_copy(&git, &git_dir.join("index"), &index_copy)?, &mut transaction)?;
+        transaction.replace_index(git_dir, &index_copy)?;
+        transaction.move_ref(git_dir, "ORIG_HEAD", refs::value(main, "ORIG_HEAD")?, Some(old.to_string()));
+    }
+    transaction.move_ref(git_dir, &branch, Some(old.to_string()), Some(new.to_string()));
+    transaction.commit(None)?;
+    tracing::info!(project = worktree.project_id, worktree = worktree.name, branch = name, "merged into the main copy");
+    let note = switch.and_then(|switch| {
+        index::refresh(&git);
+        super::update_submodules(&git, &switch.differences)
+    });
+    Ok(Report::done([Some(done), note].into_iter().flatten().collect::<Vec<_>>().join("\n"), Vec::new()))
 }

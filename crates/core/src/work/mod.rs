@@ -1,11 +1,10 @@
 //! Carrying a piece of work to a merge: the `worktree` tool's actions, for an agent and for a terminal.
 
+mod base_merge;
 mod files_tree;
 mod history;
 mod land;
-mod merging;
 pub(crate) mod overview;
-mod spare_index;
 mod standing;
 mod status;
 pub(crate) mod target;
@@ -19,14 +18,14 @@ pub use overview::{Overview, State, list_worktrees};
 pub use status::{FileChange, Overlap, Status};
 pub use update::OnConflict;
 
-use crate::checkpoint::{self, Period};
+use crate::checkpoint;
+use crate::git::{Git, tree};
 use crate::session::{self, Caller, Session, binding, turn};
 use crate::setup::Setup;
-use crate::system::files;
 use crate::system::processes::OpenPaths;
-use crate::system::program::Program;
+use crate::system::{files, paths};
 use crate::worktree::{Locked, Worktree};
-use crate::{Error, ErrorKind, Progress, Result, cleanup, edits, git, text};
+use crate::{Error, ErrorKind, Progress, Result, cleanup, edits, text};
 use standing::Standing;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -123,6 +122,14 @@ pub fn act_on_worktree(actor: Actor, name: Option<&str>, action: &Action, progre
     };
     let setup = session.as_ref().map_or_else(Setup::current, |session| Ok(session.setup.clone()))?;
     let (worktree, is_own) = target::find(&setup, session.as_ref(), name)?;
+    // Or a half-done change would be shown as the work's state.
+    if only_reads
+        && worktree.was_cut_off()
+        && let Some(mut locked) = worktree.lock_if_idle(&setup)?
+    {
+        locked.recover()?;
+        locked.record.holder.iter().for_each(|holder| session::leave_notes(&setup, holder, &locked.notes));
+    }
     match action {
         Action::Status => status::status(&Standing::of(&setup, &worktree)?, &|other| {
             session.is_none() || session::may_see(&setup, other)
@@ -164,6 +171,7 @@ fn change(
     }
     let mut locked =
         if is_own { worktree.lock(setup, progress)? } else { worktree.lock_if_idle(setup)?.ok_or_else(busy)? };
+    locked.recover()?;
     if *action == Action::Merge && session.is_some() && !locked.project.allow_merge {
         locked.attempt("update the branch in the main copy", Locked::publish);
         return Ok(land::other_ways(&locked));
@@ -179,22 +187,22 @@ fn change(
         locked.enter()?;
     }
     if *action != Action::Merge {
-        let in_turn = session.is_some_and(|session| is_own && turn::has_scanned(session, worktree));
-        let settled = checkpoint::settle(&locked, if in_turn { Period::Turn } else { Period::Idle })?;
+        let settled = checkpoint::settle(&locked)?;
         // The holder's own next scan will no longer find these.
         if let Some(holder) = &locked.record.holder {
             session::leave_notes(setup, holder, edits::users_changes_note(setup, &settled.changed_by_user).as_slice());
         }
     }
+    let asker = session.map(|session| session.root.as_str());
     let mut report = match action {
-        Action::Undo { checkpoint } => history::undo(&locked, *checkpoint)?,
-        Action::Redo => history::redo(&locked)?,
-        Action::Update(on_conflict) => {
-            let report = update::update(&mut locked, *on_conflict);
-            checkpoint::settle(&locked, Period::Action).and(report)?
-        }
-        _ => land::land(&mut locked)?,
-    };
+        Action::Undo { checkpoint } => history::undo(&mut locked, asker, *checkpoint),
+        Action::Redo => history::redo(&mut locked, asker),
+        Action::Update(on_conflict) => update::update(&mut locked, asker, *on_conflict),
+        _ => land::land(&mut locked),
+    }?;
+    if *action != Action::Merge && report.is_done {
+        locked.attempt("look at the files again", |locked| checkpoint::settle(locked).map(drop));
+    }
     // The holder's next turn is not told by the scan, which takes an action for nobody's change.
     if let Some(holder) = locked.record.holder.as_ref().filter(|_| !is_own && report.is_done) {
         session::leave_notes(
@@ -239,7 +247,18 @@ fn discard(mut locked: Locked, owner: Option<&Session>) -> Result<Report> {
     Ok(Report::done(text, Vec::new()))
 }
 
-/// Runs a git command that prints an object's id.
-fn printed_id(program: Program) -> Result<git2::Oid> {
-    git::id(&program.checked()?.text()).ok_or_else(|| Error::git("git printed no object id"))
+/// Checks out the commits that submodules have moved to. Returns a note if one stays where it is.
+fn update_submodules(git: &Git, changes: &[tree::Difference]) -> Option<String> {
+    let is_submodule = |entry: &Option<tree::Entry>| entry.as_ref().is_some_and(|entry| entry.mode == tree::GITLINK);
+    let moved = changes.iter().filter(|change| is_submodule(&change.old) && is_submodule(&change.new));
+    let moved: Vec<_> = moved.map(|change| paths::from_bytes(&change.path).into_owned()).collect();
+    if moved.is_empty() {
+        return None;
+    }
+    let update = git.slow(["--literal-pathspecs", "submodule", "update", "--recursive", "--"]).args(moved);
+    let error = update.checked().err()?;
+    Some(format!(
+        "A submodule stays at its old commit, and `git status` shows it: {}",
+        text::one_line(&error.to_string())
+    ))
 }

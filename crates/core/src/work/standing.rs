@@ -1,14 +1,17 @@
 //! Where a worktree stands: against its base, and with its uncommitted files taken in.
 
+use std::cell::OnceCell;
+
 use git2::{Diff, DiffFindOptions, DiffOptions, Index, Oid, Repository, Tree};
 
-use super::files_tree;
-use super::spare_index::SpareIndex;
+use super::files_tree::{self, Wanted};
 use crate::Result;
 use crate::cleanup::history;
+use crate::error::At;
 use crate::git::{self, Git, merged, tree};
 use crate::sandbox::Confinement;
 use crate::setup::Setup;
+use crate::system::{files, paths};
 use crate::worktree::{Worktree, base};
 
 /// Looking changes nothing: the repository sees the main copy's newest objects, and keeps its own writes in memory.
@@ -22,6 +25,13 @@ pub(crate) struct Standing<'a> {
     pub base: Option<Oid>,
     /// Where the work left the base.
     pub fork: Option<Oid>,
+    trial: OnceCell<Trial>,
+}
+
+/// A temporary folder for what git has to write in order to answer a question.
+struct Trial {
+    folder: tempfile::TempDir,
+    confinement: Option<Confinement>,
 }
 
 impl<'a> Standing<'a> {
@@ -36,13 +46,43 @@ impl<'a> Standing<'a> {
         let head = own.refname_to_id("HEAD").ok();
         let started_at = worktree.record.base_commit.as_deref().and_then(git::id);
         let in_main = base::newest(&main, &worktree.record.base).or(started_at);
-        // The agent may have fetched what the main copy has not.
         let remote = base::on_remote(&worktree.record.base, &setup.config.worktree.remote);
-        let fetched = remote.and_then(|name| base::commit_of(&own, &name));
+        let fetched = remote.and_then(|name| base::fetched_by_agent(&own, &main, &name));
         let base =
             fetched.filter(|fetched| in_main.is_some_and(|known| git::contains(&own, *fetched, known))).or(in_main);
         let fork = head.zip(base).and_then(|(head, base)| own.merge_base(head, base).ok()).or(started_at);
-        Ok(Self { setup, worktree, own, main, head, base, fork })
+        Ok(Self { setup, worktree, own, main, head, base, fork, trial: OnceCell::new() })
+    }
+
+    fn trial(&self) -> Result<&Trial> {
+        if let Some(trial) = self.trial.get() {
+            return Ok(trial);
+        }
+        let folder = tempfile::tempdir().at(&std::env::temp_dir())?;
+        let objects = folder.path().join("objects");
+        let sources =
+            [&self.own, &self.main].map(|source| paths::to_bytes(&source.commondir().join("objects")).into_owned());
+        files::write(&objects.join("info/alternates"), sources.join(&b'\n'))?;
+        files::make_folder(&objects.join("pack"))?;
+        self.own.odb()?.add_disk_alternate(&objects.to_string_lossy())?;
+        let confinement = Confinement::of_worktree(self.setup, self.worktree, &[folder.path().into()])?;
+        Ok(self.trial.get_or_init(|| Trial { folder, confinement }))
+    }
+
+    pub fn trial_folder(&self) -> Result<&std::path::Path> {
+        Ok(self.trial()?.folder.path())
+    }
+
+    /// A git that fetches nothing, and whose new objects `own` sees until this is dropped.
+    pub fn trial_git(&self) -> Result<Git<'_>> {
+        let (Trial { folder, confinement }, git_dir) = (self.trial()?, self.worktree.git_dir());
+        let git = match self.worktree.workdir.is_dir() {
+            true => Git::on_files(&git_dir, &self.worktree.workdir, confinement.as_ref()),
+            false => Git::on_files(&git_dir, folder.path(), confinement.as_ref()),
+        };
+        Ok(git
+            .with_variable("GIT_OBJECT_DIRECTORY", folder.path().join("objects"))
+            .with_variable("GIT_NO_LAZY_FETCH", "1"))
     }
 
     /// How many commits HEAD has that the base lacks, and the other way round.
@@ -76,7 +116,7 @@ impl<'a> Standing<'a> {
     }
 
     pub fn diff(&self, from: &Tree, to: &Tree) -> Result<Diff<'_>> {
-        self.diff_with(from, to, &mut DiffOptions::new())
+        self.diff_with(from, to, DiffOptions::new().max_size(files_tree::LARGEST_READ as i64))
     }
 
     pub fn diff_with(&self, from: &Tree, to: &Tree, options: &mut DiffOptions) -> Result<Diff<'_>> {
@@ -86,22 +126,17 @@ impl<'a> Standing<'a> {
         Ok(diff)
     }
 
-    /// The tree that `git add -A` and a commit would give. The worktree has to be in its place.
-    pub fn files(&self) -> Result<Tree<'_>> {
-        let id = match files_tree::without_git(self.setup, self.worktree, &self.own)? {
-            Some(id) => id,
-            None => {
-                let confinement = Confinement::of_worktree(self.setup, self.worktree, &[])?;
-                let git = Git::on_files(&self.worktree.git_dir(), &self.worktree.workdir, confinement.as_ref());
-                SpareIndex::with_all_files(&git)?.write_tree()?
-            }
-        };
-        Ok(self.own.find_tree(id)?)
+    /// The files as they are. For a worktree that is put away, its last commit's.
+    pub(super) fn files(&self, wanted: Wanted) -> Result<Tree<'_>> {
+        if !self.worktree.workdir.is_dir() {
+            return self.tree_of(self.head);
+        }
+        Ok(self.own.find_tree(files_tree::build(self, wanted)?)?)
     }
 
     /// The files and submodules that differ from HEAD.
     pub fn uncommitted(&self) -> Result<Vec<String>> {
-        let diff = self.diff(&self.tree_of(self.head)?, &self.files()?)?;
+        let diff = self.diff(&self.tree_of(self.head)?, &self.files(Wanted::NONE)?)?;
         let files = diff.deltas().filter_map(|delta| Some(delta.new_file().path()?.display().to_string()));
         Ok(files.chain(self.dirty_submodules()?).collect())
     }
@@ -118,7 +153,8 @@ impl<'a> Standing<'a> {
             let confinement = Confinement::of_worktree(self.setup, worktree, &[])?;
             let git = Git::on_files(&git_dir, &worktree.workdir.join(&folder), confinement.as_ref());
             dirty.extend(
-                (!git.slow(["status", "--porcelain"]).run()?.stdout.is_empty()).then(|| folder.display().to_string()),
+                (!git.slow(["status", "--porcelain"]).checked()?.stdout.is_empty())
+                    .then(|| folder.display().to_string()),
             );
         }
         Ok(dirty)

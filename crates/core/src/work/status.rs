@@ -1,15 +1,16 @@
 //! `status` and `diff`.
 
-use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::path::Path;
 
-use bstr::{BString, ByteSlice};
+use bstr::ByteSlice;
 use git2::{Delta, Diff, DiffOptions, Patch, Tree};
 use serde::Serialize;
 
+use super::base_merge::BaseMerge;
+use super::files_tree::{self, Wanted};
 use super::standing::Standing;
-use super::{Report, merging, overview};
+use super::{Report, overview};
 use crate::git::index_file::{self, Item};
 use crate::git::{self, refs, tree};
 use crate::policy::Policy;
@@ -31,7 +32,7 @@ pub struct FileChange {
     pub renamed_from: Option<String>,
     /// git's letter: A, M, D, R or T.
     pub kind: char,
-    /// Lines added and removed; `None` for a binary or hidden file.
+    /// Lines added and removed; `None` for a binary, hidden or large file.
     pub lines: Option<(usize, usize)>,
     pub is_uncommitted: bool,
 }
@@ -57,21 +58,14 @@ pub struct Status {
     pub overlaps: Vec<Overlap>,
 }
 
-/// The tree of a worktree that is put away is its last commit's.
-fn work<'a>(standing: &'a Standing) -> Result<Tree<'a>> {
-    if standing.worktree.workdir.is_dir() { standing.files() } else { standing.tree_of(standing.head) }
-}
-
 pub(super) fn status(standing: &Standing, is_visible: &dyn Fn(&Worktree) -> bool) -> Result<Report> {
     let Standing { worktree, own, head, base, .. } = standing;
-    let (work, (ahead, behind)) = (work(standing)?, standing.ahead_and_behind()?);
+    let (work, (ahead, behind)) = (standing.files(Wanted::NONE)?, standing.ahead_and_behind()?);
     let files = changed_files(standing, &standing.diff(&standing.tree_of(standing.fork)?, &work)?, &work)?;
     let is_merged = standing.is_merged() && worktree.has_committed(own);
-    let conflicts = match base
-        .filter(|base| behind > 0 && !is_merged && may_conflict(standing, &work, *base).unwrap_or(true))
-    {
-        Some(base) => merging::with_files(own, *head, &work, base).and_then(|index| merging::conflicts(&index)).ok(),
-        None => Some(Vec::new()),
+    let conflicts = match head.zip(*base).filter(|_| behind > 0 && !is_merged) {
+        Some((head, base)) => forecast(standing, &work, [head, base]),
+        None => Ok(Vec::new()),
     };
     let is_pushed = ahead > 0 && head.is_some_and(|head| refs::is_on_remote_or_in(own, head, []).unwrap_or(false));
     let status = Status {
@@ -83,10 +77,10 @@ pub(super) fn status(standing: &Standing, is_visible: &dyn Fn(&Worktree) -> bool
         files,
         is_pushed,
         is_merged,
-        conflicts,
+        conflicts: conflicts.as_ref().ok().cloned(),
     };
     Ok(Report {
-        text: status.describe(worktree),
+        text: status.describe(worktree, &conflicts),
         is_done: true,
         files: status.files.iter().map(|file| file.path.clone()).collect(),
         status: Some(status),
@@ -94,21 +88,33 @@ pub(super) fn status(standing: &Standing, is_visible: &dyn Fn(&Worktree) -> bool
     })
 }
 
-/// Spares the trial merge, which reads whole trees, where the two sides have changed different places.
-fn may_conflict(standing: &Standing, work: &Tree, base: git2::Oid) -> Result<bool> {
-    let fork = standing.tree_of(standing.fork)?.id();
-    let theirs = tree::changed_paths(&standing.own, fork, standing.tree_of(Some(base))?.id())?;
-    let ours = tree::changed_paths(&standing.own, fork, work.id())?;
-    let reaches = |inner: &BTreeSet<BString>, outer: &BTreeSet<BString>| {
-        inner
-            .iter()
-            .any(|path| path.find_iter("/").chain([path.len()]).any(|end| outer.contains(path[..end].as_bstr())))
-    };
-    Ok(reaches(&ours, &theirs) || reaches(&theirs, &ours))
+/// The files in which `update` would meet a conflict.
+fn forecast(standing: &Standing, work: &Tree, [head, base]: [git2::Oid; 2]) -> Result<Vec<String>> {
+    if !may_conflict(standing, work, [head, base])? {
+        return Ok(Vec::new());
+    }
+    let (git, index_copy) = (standing.trial_git()?, standing.trial_folder()?.join("index"));
+    if !standing.worktree.workdir.is_dir() || git::is_mid_operation(&standing.worktree.git_dir()) {
+        let merged = git::merge::commits(&git, "HEAD", &base.to_string())?;
+        return Ok(merged.conflicts().iter().map(ToString::to_string).collect());
+    }
+    Ok(BaseMerge::of(standing, &git, [head, base], work, &index_copy)?.conflicts())
+}
+
+/// Where the two sides have changed different places, git need not be started.
+fn may_conflict(standing: &Standing, work: &Tree, [head, base]: [git2::Oid; 2]) -> Result<bool> {
+    let own = &standing.own;
+    if !own.merge_bases(head, base).is_ok_and(|forks| forks.len() == 1) {
+        return Ok(true);
+    }
+    let since_fork = |tree| tree::changed_paths(own, standing.tree_of(standing.fork)?.id(), tree);
+    let theirs = since_fork(standing.tree_of(Some(base))?.id())?;
+    let ours = [since_fork(work.id())?, since_fork(standing.tree_of(Some(head))?.id())?];
+    Ok(ours.iter().flatten().any(|path| tree::meets(path, &theirs)))
 }
 
 impl Status {
-    fn describe(&self, worktree: &Worktree) -> String {
+    fn describe(&self, worktree: &Worktree, conflicts: &Result<Vec<String>>) -> String {
         let Self { branch, base, ahead, behind, .. } = self;
         let fate = match (self.is_merged, self.is_pushed, ahead) {
             (true, ..) => ", merged",
@@ -118,13 +124,17 @@ impl Status {
         };
         let mut text = format!("{} on {branch}: {ahead} ahead of {base}, {behind} behind{fate}.\n", worktree.label());
         text += &summary(worktree, &self.files, FILES_IN_STATUS);
-        _ = match self.conflicts.as_deref() {
-            None => write!(text, "\nWhether it conflicts with {base} cannot be told without a fetch."),
-            Some([]) if *behind > 0 && !self.files.is_empty() && !self.is_merged => {
+        _ = match conflicts.as_deref() {
+            Err(error) => write!(
+                text,
+                "\nWhether it conflicts with {base} cannot be told: {}.",
+                text::one_line(&error.to_string())
+            ),
+            Ok([]) if *behind > 0 && !self.files.is_empty() && !self.is_merged => {
                 write!(text, "\nNo conflict with {base}.")
             }
-            Some([]) => Ok(()),
-            Some(files) => write!(text, "\nWould conflict with {base} in: {}.", text::some_of(files, 10)),
+            Ok([]) => Ok(()),
+            Ok(files) => write!(text, "\nWould conflict with {base} in: {}.", text::some_of(files, 10)),
         };
         for Overlap { worktree, files } in self.overlaps.iter().take(5) {
             _ = write!(text, "\nThe worktree {worktree} also changes: {}.", text::some_of(files, 5));
@@ -162,8 +172,9 @@ fn summary(worktree: &Worktree, files: &[FileChange], most: usize) -> String {
 fn patches<'a>(standing: &'a Standing, diff: &'a Diff) -> impl Fn(usize) -> Option<Patch<'a>> {
     let Standing { setup, worktree, .. } = standing;
     let (policy, root) = (Policy::new(setup, &setup.home, Some(worktree)), paths::resolve(&worktree.workdir));
+    let unread = standing.own.blob(files_tree::UNREAD).ok();
     move |index| {
-        let delta = diff.get_delta(index)?;
+        let delta = diff.get_delta(index).filter(|delta| Some(delta.new_file().id()) != unread)?;
         let is_hidden = [delta.old_file(), delta.new_file()]
             .iter()
             .any(|file| file.path().is_some_and(|path| policy.is_denied(&root.join(path))));
@@ -206,12 +217,19 @@ fn changed_files(standing: &Standing, diff: &Diff, work: &Tree) -> Result<Vec<Fi
 
 /// A summary, and with `wanted` the patch of the files at or below those paths.
 pub(super) fn diff(standing: &Standing, wanted: &[String], is_to_apply: bool, longest: usize) -> Result<Report> {
-    let (worktree, work) = (standing.worktree, work(standing)?);
-    let diff = standing.diff_with(
-        &standing.tree_of(standing.fork)?,
-        &work,
-        DiffOptions::new().show_binary(is_to_apply).old_prefix("a/")?.new_prefix("b/")?,
-    )?;
+    let worktree = standing.worktree;
+    let folders: Vec<_> =
+        wanted.iter().map(|path| paths::absolute(path, &worktree.workdir, &standing.setup.home)).collect();
+    let includes =
+        |name: &[u8]| folders.iter().any(|folder| worktree.workdir.join(paths::from_bytes(name)).starts_with(folder));
+    let is_unlimited = longest == usize::MAX;
+    let work = standing.files(Wanted { includes: &includes, is_unlimited })?;
+    let mut options = DiffOptions::new();
+    options.show_binary(is_to_apply).old_prefix("a/")?.new_prefix("b/")?;
+    if !is_unlimited || wanted.is_empty() {
+        options.max_size(files_tree::LARGEST_READ as i64);
+    }
+    let diff = standing.diff_with(&standing.tree_of(standing.fork)?, &work, &mut options)?;
     let files = changed_files(standing, &diff, &work)?;
     let names = files.iter().map(|file| file.path.clone()).collect();
     if wanted.is_empty() || files.is_empty() {
@@ -219,11 +237,8 @@ pub(super) fn diff(standing: &Standing, wanted: &[String], is_to_apply: bool, lo
         let text = summary(worktree, &files, FILES_IN_SUMMARY) + hint;
         return Ok(Report { patch: is_to_apply.then(Vec::new), ..Report::done(text, names) });
     }
-    let folders: Vec<_> =
-        wanted.iter().map(|path| paths::absolute(path, &worktree.workdir, &standing.setup.home)).collect();
     let is_wanted = |file: &FileChange| {
-        let mut names = [Some(&file.path), file.renamed_from.as_ref()].into_iter().flatten();
-        names.any(|name| folders.iter().any(|folder| worktree.workdir.join(name).starts_with(folder)))
+        [Some(&file.path), file.renamed_from.as_ref()].into_iter().flatten().any(|name| includes(name.as_bytes()))
     };
     let (mut bytes, mut left_out, patch) = (Vec::new(), Vec::new(), patches(standing, &diff));
     for (index, file) in files.iter().enumerate().filter(|(_, file)| is_wanted(file)) {

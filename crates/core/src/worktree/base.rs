@@ -94,6 +94,14 @@ pub(crate) fn newest(main: &Repository, base: &str) -> Option<Oid> {
     upstream.filter(|upstream| local.is_none_or(|local| git::contains(main, *upstream, local))).or(local)
 }
 
+/// A remote-tracking ref as the agent has fetched it, unless the main copy has had that commit there too.
+/// Then the main copy knows better: the remote may have been rewound since.
+pub(crate) fn fetched_by_agent(own: &Repository, main: &Repository, name: &str) -> Option<Oid> {
+    let fetched = commit_of(own, name).filter(|fetched| commit_of(main, name) != Some(*fetched))?;
+    let was_there = |log: git2::Reflog| log.iter().any(|entry| [entry.id_old(), entry.id_new()].contains(&fetched));
+    (!refs::log(main, name).is_some_and(was_there)).then_some(fetched)
+}
+
 pub(crate) fn commit_of(repository: &Repository, name: &str) -> Option<Oid> {
     git::id(name).or_else(|| Some(repository.find_reference(name).ok()?.peel_to_commit().ok()?.id()))
 }

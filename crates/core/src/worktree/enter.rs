@@ -18,6 +18,7 @@ impl Locked<'_> {
             self.create()?;
         } else {
             self.follow_main_copy()?;
+            self.recover()?;
             if let Err(error) = self.mend_git_dir() {
                 if !self.is_ready() || self.main_repository().is_ok() {
                     return Err(error);

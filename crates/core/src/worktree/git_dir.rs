@@ -101,7 +101,7 @@ impl Locked<'_> {
             files::write(&draft.join("commondir"), "..\n")?;
             files::make_folder(&draft.join("reftable"))?;
             files::write(&draft.join("refs/heads"), "this repository uses the reftable format\n")?;
-            Git::on_git_dir(&draft, None).without_hooks()?.args(["symbolic-ref", "HEAD", reference]).checked()?;
+            Git::on_git_dir(&draft, None).without_hooks()?.run(["symbolic-ref", "HEAD", reference]).checked()?;
         }
         files::write(&draft.join("commondir"), "../..\n")?;
 

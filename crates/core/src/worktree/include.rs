@@ -5,23 +5,23 @@ use std::fs::{self, Metadata};
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::{Locked, Worktree};
+use crate::Result;
 use crate::cleanup::build_output;
 use crate::error::At;
 use crate::git::Git;
+use crate::git::ignore::{Ignores, Rules};
 use crate::policy::{Policy, Zone};
 use crate::system::os::{self, Stat};
 use crate::system::{copy, files, parallel, paths};
-use crate::{Error, Result};
 
 const LIST: &str = ".worktreeinclude";
 const LARGEST_SCRIPT: u64 = 1 << 20;
 
 /// What is to be copied, in gitignore syntax.
 pub(crate) struct Included {
-    patterns: Gitignore,
+    rules: Rules,
     text: String,
 }
 
@@ -30,26 +30,19 @@ impl Worktree {
     pub fn included(&self) -> Result<Option<Included>> {
         let list =
             [&self.record.main_copy, &self.workdir].map(|root| root.join(LIST)).into_iter().find(|file| file.is_file());
-        let text = list.map(|file| fs::read_to_string(&file).at(&file)).transpose()?.unwrap_or_default();
-        let mut text = text.trim_start_matches('\u{feff}').to_owned();
+        let mut text = list.map(|file| fs::read_to_string(&file).at(&file)).transpose()?.unwrap_or_default();
         let hooks = self.repository()?.config()?.get_string("core.hooksPath").ok();
         if let Some(folder) = hooks.filter(|folder| !folder.starts_with(['/', '~'])) {
             text += &format!("\n/{}", globset::escape(folder.trim_start_matches("./").trim_end_matches('/')));
         }
-        let mut patterns = GitignoreBuilder::new("");
-        for (index, line) in text.lines().enumerate() {
-            patterns
-                .add_line(None, line)
-                .map_err(|error| Error::input(format!("{LIST}, line {}: {error}", index + 1)))?;
-        }
-        let patterns = patterns.build().map_err(|error| Error::input(format!("{LIST}: {error}")))?;
-        Ok((!patterns.is_empty()).then_some(Included { patterns, text }))
+        let rules = Rules::parse(text.as_bytes());
+        Ok((!rules.is_empty()).then_some(Included { rules, text }))
     }
 }
 
 impl Included {
     pub fn lists(&self, path: &Path, is_folder: bool) -> bool {
-        self.patterns.matched_path_or_any_parents(path, is_folder).is_ignore()
+        self.rules.lists(&paths::to_bytes(path), is_folder)
     }
 }
 
@@ -94,8 +87,7 @@ impl Copier<'_> {
         let listing =
             Git::at(&self.main).slow(["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]);
         let listing = listing.checked()?.stdout;
-        let mut here = self.worktree.repository()?;
-        here.set_workdir(&self.worktree.workdir, false)?;
+        let here = Ignores::of(&self.worktree.repository()?, &self.worktree.workdir)?;
         let (mut names, mut done) = (BTreeSet::new(), None::<PathBuf>);
         for spelt in listing.split_str("\0").filter(|name| !name.is_empty()).map(paths::from_bytes) {
             let name: PathBuf = spelt.components().collect();
@@ -107,9 +99,10 @@ impl Copier<'_> {
             // What this commit does not ignore would be committed with the next `git add`. A folder
             // may ignore itself from within, as husky's and a virtual environment do.
             let ignores_itself = || self.found[before..].iter().any(|(path, _)| path.ends_with(".gitignore"));
-            if self.found.len() > before && !here.is_path_ignored(&spelt)? && !ignores_itself() {
+            let is_ignored = |path: &Path, is_folder| here.is_ignored(&paths::to_bytes(path), is_folder);
+            if self.found.len() > before && !is_ignored(&name, self.main.join(&name).is_dir()) && !ignores_itself() {
                 let added = self.found.split_off(before);
-                self.found.extend(added.into_iter().filter(|(path, _)| here.is_path_ignored(path).unwrap_or(false)));
+                self.found.extend(added.into_iter().filter(|(path, found)| is_ignored(path, found.is_dir())));
             }
             if self.found.len() > before {
                 names.insert(spelt.display().to_string());

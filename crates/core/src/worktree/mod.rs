@@ -23,6 +23,7 @@ pub(crate) mod name;
 pub(crate) mod ports;
 mod publish;
 mod push;
+mod recover;
 pub(crate) mod remove;
 pub(crate) mod shelf;
 pub(crate) mod spare;
@@ -151,6 +152,10 @@ impl Worktree {
         self.own_folder.join("shelf")
     }
 
+    pub fn checkpoints(&self) -> PathBuf {
+        self.own_folder.join("checkpoints")
+    }
+
     pub fn store(&self) -> PathBuf {
         self.project_folder.join("store")
     }
@@ -161,7 +166,10 @@ impl Worktree {
 
     /// Whether a tool can work in it as it is.
     pub fn is_ready(&self) -> bool {
-        self.is_recorded() && self.record.needs.is_none() && files::exists(&self.workdir.join(".git"))
+        self.is_recorded()
+            && self.record.needs.is_none()
+            && files::exists(&self.workdir.join(".git"))
+            && !self.has_unfinished_change()
     }
 
     pub fn kind(&self) -> GitDir {
@@ -294,7 +302,7 @@ impl Locked<'_> {
     /// Turns the failure of a step that the worktree can do without into a note.
     pub fn attempt(&mut self, step: &str, run: impl FnOnce(&mut Self) -> Result<()>) {
         if let Err(error) = run(self) {
-            tracing::warn!(worktree = self.name, step, "step failed");
+            tracing::warn!(worktree = self.name, step, kind = ?error.kind, "step failed");
             self.notes.push(format!("Could not {step}: {error}"));
         }
     }

@@ -8,7 +8,7 @@ use super::{Locked, Worktree};
 use crate::Result;
 use crate::config::GitDir;
 use crate::git::transfer::Transfer;
-use crate::git::{self, refs};
+use crate::git::{self, packed_refs, refs};
 use crate::system::files;
 
 impl Locked<'_> {
@@ -22,18 +22,54 @@ impl Locked<'_> {
                 mirrors.filter_map(|mirror| git::open_git_dir(&mirror.git_dir).ok()?.refname_to_id("HEAD").ok());
             return self.publish_submodule_commits(heads.collect());
         }
-        let reference = refs::branch(&self.record.branch);
-        let current = main.refname_to_id(&reference).ok();
-        let attempt_file = self.own_folder.join("publishing");
-        let attempted = std::fs::read_to_string(&attempt_file).ok().and_then(|hex| git::id(&hex));
+        let current = main.refname_to_id(&refs::branch(&self.record.branch)).ok();
+        let attempted = std::fs::read_to_string(self.attempt_file()).ok().and_then(|hex| git::id(&hex));
         if attempted.is_some() && attempted == current {
             self.record.published = current.map(|id| id.to_string());
         }
         let Some(work) = self.newest_work(&own, &main, attempted)? else { return Ok(()) };
+        self.publish_commit(&own, &main, work)
+    }
+
+    /// An undone commit must not stay on the plugin's branch, wherever HEAD is now.
+    pub fn publish_after_undo(&mut self) -> Result<()> {
+        self.publish()?;
+        let Some(published) =
+            self.record.published.as_deref().and_then(git::id).filter(|_| self.kind() == GitDir::Private)
+        else {
+            return Ok(());
+        };
+        let own = self.repository()?;
+        let branches = packed_refs::parse(packed_refs::of(&own, |name| name.starts_with("refs/heads/"))?);
+        let head = own.refname_to_id("HEAD").ok();
+        let is_undone = !branches.values().chain(&head).any(|tip| git::contains(&own, *tip, published));
+        match branches.get(&refs::branch(&self.record.branch)).or(head.as_ref()).filter(|_| is_undone) {
+            Some(work) => self.publish_commit(&own, &self.main_repository()?, *work),
+            None => Ok(()),
+        }
+    }
+
+    /// The main copy may still have a redone commit's objects, which would make it pass for none of the agent's.
+    pub fn publish_after_redo(&mut self) -> Result<()> {
+        let own = self.repository()?;
+        let is_own = |head: &Oid| self.kind() == GitDir::Private && refs::made_here(&own).contains(head);
+        match own.refname_to_id("HEAD").ok().filter(is_own).filter(|_| !git::is_mid_operation(own.path())) {
+            Some(head) => self.publish_commit(&own, &self.main_repository()?, head),
+            None => self.publish_after_undo(),
+        }
+    }
+
+    fn attempt_file(&self) -> std::path::PathBuf {
+        self.own_folder.join("publishing")
+    }
+
+    fn publish_commit(&mut self, own: &Repository, main: &Repository, work: Oid) -> Result<()> {
+        let (reference, attempt_file) = (refs::branch(&self.record.branch), self.attempt_file());
+        let current = main.refname_to_id(&reference).ok();
         let obstacle = match current {
             _ if current == Some(work) => None,
             Some(current)
-                if self.record.published != Some(current.to_string()) && !git::contains(&own, work, current) =>
+                if self.record.published != Some(current.to_string()) && !git::contains(own, work, current) =>
             {
                 Some(format!(
                     "The user has committed on {} in the main copy, so it no longer follows this worktree. \
@@ -42,17 +78,17 @@ impl Locked<'_> {
                     git::short(current)
                 ))
             }
-            Some(_) if refs::checked_out_in(&main, &reference).is_some() => Some(format!(
+            Some(_) if refs::checked_out_in(main, &reference).is_some() => Some(format!(
                 "{} is checked out in the main copy, so it stays as it is there until the user leaves that branch.",
                 self.record.branch
             )),
             _ => {
                 // After a kill, this tells our own half-done step from something that the user did.
                 files::write(&attempt_file, work.to_string())?;
-                let transfer = Transfer::plan(&own, &main, work)?;
+                let transfer = Transfer::plan(own, main, work)?;
                 self.publish_submodule_commits(transfer.gitlinks.clone())?;
                 transfer.send(&self.scratch("pack")?)?;
-                refs::swap(&main, &reference, current, Some(work))?;
+                refs::swap(main, &reference, current, Some(work))?;
                 None
             }
         };

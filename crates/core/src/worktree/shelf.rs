@@ -11,10 +11,12 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 
 use super::{Locked, Readying, Worktree};
+use crate::cleanup::edited_output;
 use crate::cleanup::survey::{Reproducible, Survey};
 use crate::error::At;
-use crate::git::tree::Entry;
+use crate::git::tree::{self, Entry};
 use crate::git::{Git, checkout, index};
+use crate::sandbox::Confinement;
 use crate::system::os::{self, Stat};
 use crate::system::{copy, files, parallel, paths};
 use crate::{Result, text};
@@ -45,16 +47,16 @@ impl Worktree {
 
     /// What a return that was cut off has half written is nobody's work.
     pub fn half_returned(&self) -> Result<Recipes> {
-        read_recipes(&self.returning_file())
+        Ok(read_recipes(&self.returning_file())?.unwrap_or_default())
     }
 
-    /// The files that are missing from the shelf on purpose.
-    pub fn recipes(&self) -> Result<Recipes> {
+    /// The files that are missing from the shelf on purpose. `None` if their list is lost or cut short.
+    pub fn recipes(&self) -> Result<Option<Recipes>> {
         read_recipes(&self.recipes_file())
     }
 }
 
-fn read_recipes(file: &Path) -> Result<Recipes> {
+fn read_recipes(file: &Path) -> Result<Option<Recipes>> {
     let recipe = |line: &[u8]| {
         let (facts, path) = line.split_once_str("\t")?;
         let (permissions, way) = facts.to_str().ok()?.split_once(' ')?;
@@ -62,17 +64,21 @@ fn read_recipes(file: &Path) -> Result<Recipes> {
             Recipe { permissions: u32::from_str_radix(permissions, 8).ok()?, is_converted: way == "converted" };
         Some((paths::from_bytes(path).into_owned(), recipe))
     };
-    Ok(files::read(file)?.unwrap_or_default().split_str("\0").filter_map(recipe).collect())
+    let text = files::read(file)?.unwrap_or_default();
+    let recipes: Recipes = text.split_str("\0").filter_map(recipe).collect();
+    // The first format had no count.
+    let count = text.split_str("\0").next().and_then(|first| first.to_str().ok()?.parse().ok());
+    Ok((text.ends_with(b"\0") && count.unwrap_or(recipes.len().max(1)) == recipes.len()).then_some(recipes))
 }
 
-fn write_recipes<'a>(file: &Path, recipes: impl Iterator<Item = (&'a PathBuf, &'a Recipe)>) -> Result<()> {
+fn write_recipes<'a>(file: &Path, recipes: impl ExactSizeIterator<Item = (&'a PathBuf, &'a Recipe)>) -> Result<()> {
     let line = |(path, recipe): (&PathBuf, &Recipe)| {
         let way = if recipe.is_converted { "converted" } else { "stored" };
         [format!("{:o} {way}\t", recipe.permissions).as_bytes(), &paths::to_bytes(path), b"\0"].concat()
     };
-    files::write(file, recipes.flat_map(line).collect::<Vec<_>>())?;
+    let count = format!("{}\0", recipes.len()).into_bytes();
     // Files are deleted on the strength of this list.
-    fs::File::options().write(true).open(file).and_then(|list| list.sync_all()).at(file)
+    files::replace_synced(file, count.into_iter().chain(recipes.flat_map(line)).collect::<Vec<_>>(), 0o666)
 }
 
 impl Locked<'_> {
@@ -83,6 +89,7 @@ impl Locked<'_> {
             files::remove(&self.returning_file())?;
             let prepare = || {
                 write_recipes(&self.recipes_file(), survey.reproducible.iter().map(|file| (&file.path, &file.recipe)))?;
+                edited_output::remember(self, survey.edited_output.iter().map(PathBuf::as_path))?;
                 self.lock_against_pruning()
             };
             if prepare().is_err() {
@@ -91,8 +98,10 @@ impl Locked<'_> {
                 prepare()?;
             }
             self.record.has_saved_files = survey.has_work();
+            // Only lists read that, and a full disk must not stop what frees it.
             _ = self.save();
             files::rename(&self.workdir, &shelf)?;
+            files::sync(&self.own_folder)?;
             _ = fs::remove_dir(files::parent(&self.workdir));
             tracing::info!(project = self.project_id, worktree = self.name, "worktree put away");
         }
@@ -100,7 +109,7 @@ impl Locked<'_> {
         for folder in &survey.build_output {
             files::remove(&shelf.join(folder))?;
         }
-        let listed = self.recipes()?;
+        let listed = self.recipes()?.unwrap_or_default();
         let delete = |(): &mut (), file: &Reproducible| {
             let path = shelf.join(&file.path);
             let is_unchanged = path.symlink_metadata().is_ok_and(|now| Stat::from(&now) == file.stat);
@@ -130,10 +139,16 @@ impl Locked<'_> {
             self.guard_saved_files()?;
         }
         // A cleanup may have deleted more since a return was cut off.
-        let mut recipes = read_recipes(&returning)?;
-        recipes.extend(self.recipes()?.into_iter().filter(|(path, _)| !files::exists(&shelf.join(path))));
-        write_recipes(&returning, recipes.iter())?;
+        let mut recipes = self.half_returned()?;
         let confinement = self.confinement(std::slice::from_ref(&shelf))?;
+        let listed = self.recipes()?;
+        let is_list_lost = listed.is_none();
+        let listed = listed.map_or_else(|| self.recipes_for_all_files(confinement.as_ref()), Ok)?;
+        recipes.extend(listed.into_iter().filter(|(path, _)| !files::exists(&shelf.join(path))));
+        write_recipes(&returning, recipes.iter())?;
+        if is_list_lost && !recipes.is_empty() {
+            self.notes.push("The list of its unchanged files was lost, so every tracked file is back, also any that had been deleted.".into());
+        }
         for (git_dir, folder) in self.repositories().into_iter().filter(|(git_dir, _)| git_dir.exists()) {
             let git = Git::on_files(&git_dir, &shelf.join(&folder), confinement.as_ref());
             if git.folder.is_dir() {
@@ -156,8 +171,26 @@ impl Locked<'_> {
         self.record.needs.get_or_insert(Readying::Again);
         self.save()?;
         files::rename(&shelf, &self.workdir)?;
+        // The list goes only once the files that it stands for are on disk.
+        files::sync_all(
+            &recipes.keys().map(|path| self.workdir.join(path)).filter(|file| files::exists(file)).collect::<Vec<_>>(),
+        )?;
         self.notes.push("The worktree had been put away, and is back as it was, less its build output.".into());
         files::remove(&returning).and(files::remove(&self.recipes_file()))
+    }
+
+    fn recipes_for_all_files(&self, confinement: Option<&Confinement>) -> Result<Recipes> {
+        let mut recipes = Recipes::new();
+        for (git_dir, folder) in self.repositories().into_iter().filter(|(git_dir, _)| git_dir.exists()) {
+            let git = Git::on_git_dir(&git_dir, confinement);
+            let staged =
+                index::read(&git, &git.open()?)?.into_iter().filter(|staged| staged.stage == 0 && !staged.is_skipped);
+            for entry in staged.map(|staged| staged.entry).filter(|entry| entry.mode != tree::GITLINK) {
+                let recipe = Recipe { permissions: entry.mode & 0o777, is_converted: true };
+                recipes.insert(folder.join(paths::from_bytes(&entry.path)), recipe);
+            }
+        }
+        Ok(recipes)
     }
 
     fn guarded_folder(&self) -> PathBuf {
@@ -171,14 +204,17 @@ impl Locked<'_> {
         if self.project.on_create.0.is_empty() {
             return Ok(());
         }
-        files::walk(&shelf, |entry| {
+        files::walk_readable(&shelf, |entry| {
             let (source, metadata) = (entry.path(), entry.metadata().at(&entry.path())?);
-            if metadata.is_file() && metadata.len() <= LARGEST_GUARDED && entry.file_name() != ".git" {
+            // One that cannot be read is none that `on_create` could have made.
+            let is_readable = || fs::File::open(&source).is_ok();
+            if metadata.is_file() && metadata.len() <= LARGEST_GUARDED && entry.file_name() != ".git" && is_readable() {
                 let target = guarded.join(paths::below(&source, &shelf));
                 files::in_parent(&target, || copy::file(&source, &target, &metadata)).at(&source)?;
             }
             Ok(entry.file_name() != ".git")
         })
+        .map(drop)
     }
 
     /// What they replace is kept, since it may be an edit that the user made meanwhile.
@@ -229,6 +265,6 @@ fn write_again(git: &Git, folder: &Path, recipes: &Recipes) -> Result<()> {
             os::set_mode(&path, wanted).at(&path)?;
         }
     }
-    // Only so that plumbing commands see the new files as clean; conflicts make it exit non-zero.
-    git.slow(["update-index", "-q", "--ignore-submodules", "--refresh"]).run().map(drop)
+    index::refresh(git);
+    Ok(())
 }
