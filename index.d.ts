@@ -267,6 +267,9 @@ export declare function forgetSession(session: Session): Promise<void>
 /** Judges a tool call before it runs. A guard that cannot decide denies. */
 export declare function guard(call: ToolCall): Verdict
 
+/** `guard` for a host: where the worktree has to be made again or scanned first, that happens on another thread. */
+export declare function guardAsync(call: ToolCall): Verdict | Promise<Verdict>
+
 /** The parts of opencode's configuration that the plugin changes. */
 export interface HostConfig {
   /** Where the host runs its sessions. */

@@ -859,6 +859,7 @@ module.exports.endTurn = nativeBinding.endTurn
 module.exports.ErrorCode = nativeBinding.ErrorCode
 module.exports.forgetSession = nativeBinding.forgetSession
 module.exports.guard = nativeBinding.guard
+module.exports.guardAsync = nativeBinding.guardAsync
 module.exports.hypaOffer = nativeBinding.hypaOffer
 module.exports.inject = nativeBinding.inject
 module.exports.Issuer = nativeBinding.Issuer

@@ -179,3 +179,69 @@ test("the store is trimmed after the main copy's gc, and worktrees keep what the
   t.regex(await cleanUp(session), /removed/);
   t.is(read(`${home.worktrees}/.relay/app/store/objects`), undefined);
 });
+
+inBothModes(test, "the tip of a removed worktree can be had for 30 days", async (t, mode) => {
+  const home = await homeFor(t, mode);
+  const session = await worked(await home.start(), commit("a"));
+  await home.sh(`git merge -q --squash ${session.branch}; git commit -qm squash`);
+  const [, command] = /removed with its branch, merged; for 30 days, `(.*)` in the main copy/.exec(await cleanUp(session));
+  t.is(await home.sh(`${PRUNE}; ${command}; git log -1 --format=%s NAME`), "a");
+  const kept = () => home.sh("git for-each-ref --format='%(refname)' refs/relay");
+  const recent = await kept();
+  await home.sh(`git update-ref refs/relay/removed/$(($(date +%s) - 31 * 86400))-old NAME`);
+  await cleanUp(session);
+  t.is(await kept(), recent);
+});
+
+test("a base that was rewound no longer proves a merge, here or on the remote", async (t) => {
+  const home = await homeFor(t, "private");
+  const session = await worked(await home.start(), commit("a"));
+  await home.sh(`git merge -q ${session.branch}; git push -q; ${commit("b")}; git push -q`);
+  await session.must("worktree", { action: "update" });
+  await session.idle();
+  await home.sh("git reset -q --hard HEAD~2; git push -qf");
+  t.regex(lineOf(await cleanUp(session), session), /put away.*commits on opencode/);
+});
+
+test("work among dependencies and build output is kept, and the rest of them goes", async (t) => {
+  const home = await homeFor(t, "private", { files: { "package.json": "{}", ".gitignore": "node_modules\ndist\n" } });
+  const host = await home.start();
+  const install = "mkdir -p dist node_modules/{a,b}; echo 1 | tee dist/{a,b}.js node_modules/{a,b}/{index.js,package.json}; touch node_modules/.package-lock.json";
+  const edits = {
+    "node_modules/a/index.js": [
+      (session, filePath) => session.must("edit", { filePath, oldString: "1", newString: "2" }),
+      (session, file) => session.run(`node -e 'fs.writeFileSync("${file}", "2\\n")'`),
+      (session, file) => put(session.workdir, { [file]: "2\n" }),
+    ],
+    "dist/a.js": [(session, file) => session.run(`sed -i s/1/2/ ${file}`), (session, file) => put(session.workdir, { [file]: "2\n" })],
+  };
+  const cases = [];
+  for (const [file, ways] of Object.entries(edits)) {
+    for (const way of ways) {
+      const session = await worked(host, install);
+      await way(session, file);
+      await session.idle();
+      cases.push({ session, file, way: String(way) });
+    }
+  }
+  const rebuilt = await worked(host, install);
+  await turn(rebuilt, `node -e 'fs.writeFileSync("dist/a.js", "2")'; mkdir node_modules/.cache; touch node_modules/.cache/x`);
+  const reply = await cleanUp({ host });
+  t.regex(lineOf(reply, rebuilt), /removed/);
+  await cleanUp({ host });
+  for (const { session, file, way } of cases) {
+    t.true(lineOf(reply, session).endsWith(`1 ignored file (${file})`), way);
+    const kept = file.startsWith("dist") ? [file] : [file, "node_modules/a/package.json"];
+    t.is(await turn(session, `git ls-files -o; cat ${file}`), [...kept, "2"].join("\n"), way);
+  }
+});
+
+test("a shelf whose list was emptied gets all tracked files back, and says so", async (t) => {
+  const home = await homeFor(t, "private");
+  const session = await worked(await home.start(), "echo x > work");
+  const before = tree(session.workdir);
+  await cleanUp(session);
+  put(ownFolder(home, session), { "shelf.list": "" });
+  t.regex((await session.say()).notes, /list of its unchanged files was lost/);
+  t.deepEqual(tree(session.workdir), before);
+});

@@ -152,3 +152,47 @@ onEachBackend(test, "opencode's config in the session's directory is protected b
   }
   await session.run(scriptWriting("../dotfiles/notes"));
 });
+
+test("a turn is finished although the config broke during it, and one that cannot be is reported", async (t) => {
+  const home = await makeHome(t);
+  const session = await home.bound();
+  await session.run("git commit -q --allow-empty -m work");
+  home.configure("[worktree");
+  await session.idle();
+  t.is(await home.sh(`git log -1 --format=%s ${session.branch}`), "work");
+
+  home.configure("");
+  await session.run("touch new");
+  const binding = `${home.state}/${session.name}.json`;
+  const sound = read(binding);
+  put("/", { [binding]: "{" });
+  await session.idle();
+  put("/", { [binding]: sound });
+  t.regex((await session.say()).notes, /last turn got no checkpoint.*state file is damaged/);
+});
+
+test("a record and a journal from a later release are refused, whatever they hold", async (t) => {
+  const home = await makeHome(t);
+  const session = await home.bound();
+  await session.run("touch new");
+  await session.idle();
+  for (const [name, later] of [["checkpoints/journal.json", '{"version":9,"checkpoints":{}}'], ["record.json", '{"version":9,"needs":"more"}']]) {
+    const file = `${home.worktrees}/.relay/app/worktrees/${session.name}/${name}`;
+    put("/", { [file]: later });
+    t.regex((await session.call("worktree", { action: "undo" })).output, /from a newer opencode-relay-plugin/);
+    await session.idle();
+    t.is(read(file), later);
+  }
+});
+
+test("the host goes on answering while a deleted worktree is made again", async (t) => {
+  const home = await makeHome(t);
+  const session = await home.bound();
+  home.configure({ worktree: { on_create: [`touch ${home.tmp}/waiting; until [ -e ${home.tmp}/go ]; do sleep 0.02; done`] } });
+  await home.sh(`rm -rf ${session.workdir}`);
+  const listing = session.run("ls");
+  await home.sh(`until [ -e ${home.tmp}/waiting ]; do sleep 0.02; done`);
+  await session.host.session();
+  put(home.tmp, { go: "" });
+  t.regex(await listing, /README.md/);
+});

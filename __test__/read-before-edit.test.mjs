@@ -34,7 +34,7 @@ test("a file that was never seen is guarded once the user changes it", async (t)
   put(session.workdir, { "g.txt": `${LINES}during the turn\n` });
   t.regex((await edit(session, "f.txt")).output, /\+user/);
   t.regex((await edit(session, "g.txt")).output, /\+during the turn/);
-  await session.run("sed -i s/line/row/ f.txt");
+  await session.run("echo f.txt | xargs sed -i s/line/row/");
   t.is(await status(edit(session, "f.txt", "row 2.")), "refused");
 });
 
@@ -44,7 +44,7 @@ test("write needs a file that was seen or made, bound or not", async (t) => {
     const write = (filePath) => status(session.call("write", { filePath, content: "new\n" }));
     await session.run("mkdir -p by-script; echo plain > plain; node -e \"fs.writeFileSync('by-script/x', 'x')\"");
     put(session.workdir ?? home.dir, { users: "the user's\n", appended: "the user's\n", empty: "" });
-    await session.run("sed -i s/x/y/ appended");
+    await session.run("echo more >> appended");
     const results = {};
     for (const name of ["plain", "by-script/x", "fresh", "fresh", "empty", "users", "appended"]) results[name] = await write(name);
     t.deepEqual(results, { plain: "ran", "by-script/x": "ran", fresh: "ran", empty: "ran", users: "refused", appended: "refused" });
@@ -81,7 +81,7 @@ test("neither a command, a failed edit nor a subagent's read hides the user's ch
   await session.must("read", { filePath: "f.txt" });
   t.is(await status(edit(session, "f.txt", "absent")), "failed");
   fs.appendFileSync(`${home.dir}/f.txt`, "user\n");
-  await session.run("sed -i s/40/forty/ f.txt; cat f.txt | wc -l");
+  await session.run("echo f.txt | xargs sed -i s/40/forty/; cat f.txt | wc -l");
   await (await session.host.session(session)).must("read", { filePath: "f.txt" });
   t.is(await status(edit(session, "f.txt")), "refused");
   await session.run("cat f.txt");
@@ -153,4 +153,39 @@ test("a file that changed during a long command is edited freely, but not overwr
   await session.run("echo saved >> f.txt; sleep 1");
   t.is(await status(session.call("write", { filePath: "f.txt", content: "x" })), "refused");
   t.is(await status(edit(session, "f.txt")), "ran");
+});
+
+test("a command that would plainly wipe unread changes is refused, and one that keeps them runs", async (t) => {
+  const home = await makeHome(t, { files });
+  const session = await home.bound();
+  await session.run("touch own");
+  put(session.workdir, { "f.txt": `${LINES}user\n`, "notes/new.md": "user\n" });
+  const wiping = ["git checkout .", "git restore f.txt", "git reset --hard", "git clean -fd", "sed -i 1d *.txt", "echo x > f.txt", "cp g.txt f.txt", "rm -r notes"];
+  for (const command of wiping) t.regex((await session.bash(command)).output, /would wipe[^]*(f.txt|new.md)/, command);
+  const harmless = ["git checkout g.txt", "git clean -f", "echo x >> f.txt", "touch f.txt", "git checkout -qb side", "git stash -qu && git reset -q --hard && git stash pop -q"];
+  for (const command of harmless) t.notRegex(await session.run(command), /you ha(ve|d) not read/, command);
+  // What is committed is not wiped by these.
+  await home.sh("git add -A; git commit -qm mine", session.workdir);
+  t.is(await session.run("git checkout -q . && git reset -q --hard && git clean -qfd && tail -2 f.txt"), "user\nx");
+  await session.must("read", { filePath: "f.txt" });
+  await session.run("echo x > f.txt");
+});
+
+test("any other command that wipes them names the files and the way back", async (t) => {
+  const home = await makeHome(t, { files: { ...files, wipe: "#!/bin/sh\nrm -f $1/new.bin; echo > $1/f.txt\n" } });
+  const bound = await home.bound();
+  await bound.idle();
+  put(bound.workdir, { "f.txt": `${LINES}user\n`, "new.bin": "\0user" });
+  const reply = await bound.run("./wipe .");
+  const copies = [...reply.matchAll(/(\S+) \(their version: (.*?)\)/g)];
+  t.deepEqual(copies.map(([, name, copy]) => [name, read(copy)]), [["f.txt", `${LINES}user\n`], ["new.bin", "\0user"]]);
+  t.is(await bound.run(`tail -1 ${copies[0][2]}`), "user");
+  await bound.must("worktree", { action: "undo" });
+  t.is(read(`${bound.workdir}/new.bin`), "\0user");
+
+  const unbound = await home.session();
+  put(home.dir, files);
+  await unbound.must("read", { filePath: "f.txt" });
+  put(home.dir, { "f.txt": "user\n" });
+  t.is(read(/their version: (.*?)\)/.exec(await unbound.run(`${bound.workdir}/wipe .`))[1]), "user\n");
 });

@@ -109,7 +109,7 @@ test("a conflict changes nothing, unless it is to be left for resolving", async 
 
   t.regex(await act(session, "update", { leave_conflicts: true }), /conflicts in: a.txt/);
   t.is(await session.run("git status --porcelain"), "UU a.txt\nMM b.txt");
-  t.regex(read(`${session.workdir}/a.txt`), /^<{7} HEAD\nmine\n={7}\ntheirs\n>{7} main\n/);
+  t.regex(read(`${session.workdir}/a.txt`), /^<{7} HEAD\nmine\n={7}\ntheirs\n>{7} origin\/main\n/);
   await session.run("echo resolved > a.txt; git add a.txt; git commit -q --no-edit");
   t.is(await session.run("git rev-list --count --merges HEAD; git diff | grep '^+[a-z]'"), "1\n+draft");
 });
@@ -125,7 +125,7 @@ test("uncommitted work that conflicts, and an ignored file in the way, stop an u
 
   await session.run("git checkout -q new.txt");
   await home.upstream({ ".gitignore": "", "keep.log": "theirs\n" });
-  t.regex((await session.call("worktree", { action: "update" })).output, /exist here, ignored: keep.log/);
+  t.regex((await session.call("worktree", { action: "update" })).output, /exist here, ignored.*: keep.log/);
   t.is(read(`${session.workdir}/keep.log`), "notes\n");
 });
 
@@ -151,8 +151,8 @@ test("merge is the agent's only where the project allows it", async (t) => {
   await session.run("touch stray");
   t.regex(await act(session, "merge"), /not committed: stray/);
   await session.run("rm stray");
-  put(home.main, { "b.txt": "the user's draft\n" });
-  t.regex(await act(session, "merge"), /main copy is not clean/);
+  put(home.main, { "a.txt": "in the way\n", "b.txt": "the user's draft\n" });
+  t.regex(await act(session, "merge"), /main copy is not clean in files that the merge needs: a.txt\. /);
   await home.commit({ "a.txt": `${LINES}y\n` });
   t.regex(await act(session, "merge"), /conflicts with main in: a.txt/);
 
@@ -225,4 +225,46 @@ test("a diff that is too long once it is text is left out", async (t) => {
   const session = await (await makeHome(t)).bound();
   put(session.workdir, { "latin1.txt": Buffer.from(`${"\xe9".repeat(99)}\n`.repeat(200), "latin1") });
   t.is(await session.must("worktree", { action: "diff", paths: ["."] }), "Left out, as too long for one reply or hidden: latin1.txt.");
+});
+
+test("status, lists and update pass over large files, an unreadable folder and a repository with no commit", async (t) => {
+  const home = await makeHome(t, { files });
+  const session = await home.bound();
+  await session.run("truncate -s 20M big.csv; git init -q inner; echo x > inner/x; mkdir closed; echo x > closed/x; chmod 0 closed; echo 10 >> a.txt");
+  await home.commit({ "a.txt": LINES.replace("1", "theirs") });
+  const objects = () => home.sh(`find ${home.worktrees}/.relay/app/worktrees/*/.git/objects .git/objects -type f | wc -l`);
+  // The second kind of index is left to git.
+  for (const step of ["true", "git update-index --split-index"]) {
+    await session.run(step);
+    const before = await objects();
+    const lines = (await act(session, "status")).replaceAll(" (uncommitted)", "").split("\n").slice(2);
+    t.deepEqual(lines.filter((line) => !line.includes("closed")), ["M a.txt +1 -0", "A big.csv", "A inner", "No conflict with main."], step);
+    t.regex(await session.must("list_project"), /uncommitted files/);
+    t.is(await objects(), before);
+  }
+  t.regex(await act(session, "update"), /Brought in 1 commit/);
+  t.is(await session.run("git cat-file -e $(git hash-object big.csv) || echo absent"), "absent");
+  t.regex(await act(session, "discard"), /^Discarded/);
+});
+
+test("a filter that is a script of the project's works for update and merge, with the attributes that arrive", async (t) => {
+  const home = await makeHome(t, { files: { ...files, rot: "#!/bin/sh\ntr a-z n-za-m\n" }, config: { worktree: { allow_merge: true } } });
+  await home.sh("git config filter.rot.clean ./rot; git config filter.rot.smudge ./rot; git config filter.rot.required true");
+  const session = await home.bound();
+  await home.commit({ ".gitattributes": "*.rot filter=rot\n", "x.rot": "plain\n" });
+  await act(session, "update");
+  await session.run("echo more >> x.rot; git commit -qam more");
+  await act(session, "merge");
+  t.is(await home.sh("cat x.rot; git show :x.rot; git status --porcelain"), "plain\nmore\ncynva\nzber");
+});
+
+test("a merge driver runs confined, also for a merge into the main copy", async (t) => {
+  const home = await makeHome(t, { files: { ".gitattributes": "list merge=sorted\n", list: "a\n" }, config: { worktree: { allow_merge: true } } });
+  await home.sh(`git config merge.sorted.driver 'touch ${home.main}/escaped; sort -u -o %A %A %B'`);
+  const session = await home.bound();
+  await session.run("echo c >> list; git commit -qam c");
+  await home.commit({ list: "a\nb\n" });
+  t.regex(await act(session, "status"), /No conflict/);
+  await act(session, "merge");
+  t.is(await home.sh("cat list; git status --porcelain"), "a\nb\nc");
 });

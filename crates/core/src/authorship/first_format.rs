@@ -39,7 +39,7 @@ pub(crate) fn take_over_killed_turn(worktree: &Worktree) -> Result<()> {
     spans.extend((last_end < last_sign).then_some((last_end, last_sign, None)));
     let calls = spans.into_iter().map(|(start, end, files)| {
         let (session, turn) = (worktree.record.holder.clone(), Some(turn.clone()));
-        Line::Call(Call { id: start, session, turn, start: start.saturating_sub(TICK), end, files })
+        Line::Call(Call { id: start, session, turn, start: start.saturating_sub(TICK), end, files, left: Vec::new() })
     });
     let scanned = Line::Scanned(Now { floor: turn.began, ceiling: turn.began });
     Log::of(worktree).append([scanned].into_iter().chain(calls))?;

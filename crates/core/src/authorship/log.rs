@@ -45,6 +45,9 @@ pub(crate) struct Call {
     pub end: Time,
     /// A file tool's files, with their links resolved. Any other call may change anything.
     pub files: Option<Vec<String>>,
+    /// The mode and blob id that the files which it plainly names had at its end.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub left: Vec<(String, u32, String)>,
 }
 
 /// An instant, as the file system tells time.
@@ -62,6 +65,7 @@ pub(super) enum Line {
     Call(Call),
     /// A call's id, and its new end.
     Until(u64, Time),
+    Left(u64, Vec<(String, u32, String)>),
     /// From that time on, a background job may write to these files.
     Job(Time, Vec<String>),
     /// No job was running any more.
@@ -143,7 +147,8 @@ impl Log {
 
     pub fn end(&self, call: &mut Call) -> Result<()> {
         call.end = self.now().ceiling;
-        self.append([Line::Until(call.id, call.end)])
+        let left = (!call.left.is_empty()).then(|| Line::Left(call.id, call.left.clone()));
+        self.append([Line::Until(call.id, call.end)].into_iter().chain(left))
     }
 
     pub fn add_job(&self, start: Time, files: &[PathBuf]) -> Result<()> {

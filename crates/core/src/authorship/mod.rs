@@ -21,8 +21,6 @@ use crate::worktree::hooks::WORKTREE_VARIABLE;
 
 const MOST_LINES: usize = 700;
 const CALLS_KEPT: usize = 200;
-/// A server may open such a file anew for each line, so that it is never seen open.
-const ENDINGS_OF_JOBS: [&str; 3] = [".log", ".pid", "nohup.out"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Author<'a> {
@@ -64,6 +62,11 @@ impl Authors {
                     all.calls.push(call);
                 }
                 Line::Until(id, end) => places.get(&id).into_iter().for_each(|place| all.calls[*place].end = end),
+                Line::Left(id, left) => {
+                    if let Some(place) = places.get(&id) {
+                        all.calls[*place].left = left;
+                    }
+                }
                 Line::Job(start, files) => all.jobs.push((start, files, None)),
                 Line::JobsOver(time) => all.jobs.iter_mut().for_each(|(.., end)| _ = end.get_or_insert(time)),
                 Line::Scanned(now) => all.last_scan = now,
@@ -75,6 +78,8 @@ impl Authors {
     /// Of a file whose time of change is known. Paths have their links resolved.
     pub fn of_change(&self, path: &Path, time: Time) -> Author<'_> {
         match self.call_at(path, time) {
+            // A server goes on logging during later commands.
+            Some(call) if !call.names(path) && self.is_logged_jobs(path, call.start.saturating_sub(1)) => Author::Job,
             Some(call) => Author::Call(call),
             None if self.is_jobs(path, time) => Author::Job,
             None => Author::User,
@@ -110,13 +115,20 @@ impl Authors {
     }
 
     fn is_jobs(&self, path: &Path, time: Time) -> bool {
-        let name = path.to_string_lossy();
-        let is_log = ENDINGS_OF_JOBS.iter().any(|ending| name.ends_with(ending));
+        self.is_logged_jobs(path, time)
+            || is_log(path) && self.running().is_any_running
+            || self.running().writing.contains(path)
+    }
+
+    fn is_logged_jobs(&self, path: &Path, time: Time) -> bool {
         let mut at_that_time =
             self.jobs.iter().filter(|(start, _, end)| (*start..end.unwrap_or(Time::MAX)).contains(&time));
-        at_that_time.any(|(_, files, _)| is_log || files.iter().any(|file| *file == name))
-            || is_log && self.running().is_any_running
-            || self.running().writing.contains(path)
+        at_that_time.any(|(_, files, _)| is_log(path) || files.iter().any(|file| Path::new(file) == path))
+    }
+
+    /// The last turn that left a job running.
+    pub fn turn_of_last_job(&self) -> Option<&TurnLabel> {
+        self.calls.iter().rfind(|call| self.jobs.iter().any(|(start, ..)| *start == call.start))?.turn.as_ref()
     }
 
     /// Notes a scan that began at `began`, and what the jobs are doing, since their last writes are found after their end.
@@ -156,6 +168,11 @@ impl Authors {
     }
 }
 
+/// A server may open such a file anew for each line, so that it is never seen open.
+fn is_log(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| ending == "log" || ending == "pid") || path.ends_with("nohup.out")
+}
+
 impl Call {
     /// A file tool also makes the folders that its file needs.
     fn reaches(&self, path: &Path) -> bool {
@@ -163,7 +180,7 @@ impl Call {
     }
 
     pub fn names(&self, path: &Path) -> bool {
-        self.files.iter().flatten().any(|file| Path::new(file) == path)
+        self.files.iter().flatten().chain(self.left.iter().map(|(file, ..)| file)).any(|file| Path::new(file) == path)
     }
 }
 

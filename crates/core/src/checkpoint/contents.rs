@@ -78,7 +78,11 @@ impl Contents {
     /// The same, keeping a copy unless `is_safe` says that none is needed.
     pub fn take_in(&self, path: &Path, stat: &Stat, is_safe: impl Fn(Version) -> bool) -> Result<Version> {
         let version = self.look_at(path, stat);
-        if version.why_unread().is_some() || is_safe(version) || self.file(version).exists() {
+        if version.why_unread().is_some() || is_safe(version) {
+            return Ok(version);
+        }
+        if self.has_copy(version) {
+            self.sync_copy(version);
             return Ok(version);
         }
         if !self.has_room() {
@@ -141,6 +145,11 @@ impl Contents {
 
     fn note_copy(&self, version: Version, size: u64) {
         self.written.fetch_add(size.max(BLOCK), Ordering::Relaxed);
+        self.sync_copy(version);
+    }
+
+    /// One that was made at a call's end is not synced until something refers to it.
+    pub fn sync_copy(&self, version: Version) {
         self.sync_later(self.file(version));
     }
 

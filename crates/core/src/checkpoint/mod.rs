@@ -28,6 +28,8 @@ pub(crate) use settle::{Settled, settle};
 
 use crate::Result;
 use crate::setup::Setup;
+use crate::system::os::Stat;
+use crate::system::{files, paths};
 use crate::worktree::Worktree;
 use contents::Contents;
 use scan::{Change, Copies};
@@ -46,13 +48,35 @@ pub(crate) fn look(setup: &Setup, worktree: &Worktree) -> Result<Snapshot> {
     Ok(scan::scan(setup, worktree, last_snapshot(worktree).as_deref(), &Contents::of(worktree), Copies::None)?.snapshot)
 }
 
+/// Copies the small ones of these files, so that a change of the user's before the next scan can be told from the call's.
+/// Returns them as `Call::left` has them.
+pub(crate) fn keep_versions(worktree: &Worktree, files: &[PathBuf]) -> Vec<(String, u32, String)> {
+    const MOST_FILES: usize = 20;
+    const LARGEST_FILE: u64 = 1 << 20;
+
+    let (contents, root) = (Contents::of(worktree), paths::resolve(&worktree.workdir));
+    let is_covered = |file: &&PathBuf| {
+        let name = file.strip_prefix(&root).map(paths::to_bytes);
+        name.is_ok_and(|name| last_snapshot(worktree).is_some_and(|snapshot| snapshot.could_have(&name)))
+    };
+    let keep = |file: &PathBuf| {
+        let found = file.symlink_metadata().ok().filter(|found| found.is_file() && found.len() <= LARGEST_FILE)?;
+        let version = contents
+            .take_in(file, &Stat::from(&found), |_| false)
+            .ok()
+            .filter(|version| version.why_unread().is_none())?;
+        Some((file.display().to_string(), version.mode, version.blob(contents.format())?.to_string()))
+    };
+    files.iter().take(MOST_FILES).filter(is_covered).filter_map(keep).collect()
+}
+
 /// The commits and blobs that the checkpoints need from the project's store.
 pub(crate) fn objects_needed(worktree: &Worktree) -> Result<BTreeSet<git2::Oid>> {
     let (journal, contents, mut needed) = (journal::Journal::of(worktree)?, Contents::of(worktree), BTreeSet::new());
     let snapshot = last_snapshot(worktree).unwrap_or_default();
     let mut versions: Vec<_> = snapshot.files().map(|(_, file)| file.version).collect();
     for checkpoint in &journal.checkpoints {
-        let Some(changes) = crate::system::files::unless_damaged(journal.changes(checkpoint.number).map(Some))? else {
+        let Some(changes) = files::unless_damaged(journal.changes(checkpoint.number).map(Some))? else {
             continue;
         };
         versions.extend(changes.files.iter().flat_map(|change| [change.before, change.after]).flatten());

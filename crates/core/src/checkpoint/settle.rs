@@ -40,7 +40,6 @@ pub(crate) fn settle(worktree: &Locked) -> Result<Settled> {
             objects::keep(worktree, &git_state::git_dir(worktree, &now.name))?;
         }
     }
-    contents.sync()?;
 
     // After the scan, so that it has every call whose changes the scan may have seen.
     let authors = Authors::read(log)?;
@@ -48,13 +47,19 @@ pub(crate) fn settle(worktree: &Locked) -> Result<Settled> {
         worktree,
         authors: &authors,
         root: paths::resolve(&worktree.workdir),
-        turn_of_jobs: journal.last_turn(),
+        contents: &contents,
+        turn_of_jobs: authors
+            .turn_of_last_job()
+            .filter(|turn| journal.checkpoints.iter().all(|known| known.began < turn.began))
+            .cloned()
+            .or_else(|| journal.last_turn()),
         by_turn: BTreeMap::new(),
         by_user: Vec::new(),
     };
     sorter.sort_git(known, &repositories);
     sorter.sort_files(&mut scan)?;
     let Sorter { by_turn, mut by_user, .. } = sorter;
+    contents.sync()?;
     let head = known.first().and_then(|top| top.state.commit()).map(|id| id.to_string());
     by_turn.into_values().try_for_each(|(turn, changes)| journal.add(turn, head.clone(), changes))?;
 
@@ -100,8 +105,9 @@ fn worth_telling(worktree: &Locked, changes: Vec<Change>) -> Result<Vec<BString>
 struct Sorter<'a> {
     worktree: &'a Locked<'a>,
     authors: &'a Authors,
+    contents: &'a Contents,
     root: PathBuf,
-    /// What background jobs write goes with the last turn that changed anything.
+    /// What background jobs write goes with the last turn that started one or changed anything.
     turn_of_jobs: Option<TurnLabel>,
     by_turn: BTreeMap<Time, (TurnLabel, Changes)>,
     by_user: Vec<Change>,
@@ -133,20 +139,31 @@ impl Sorter<'_> {
                 Author::Call(_) => {
                     self.changes_of(author).into_iter().for_each(|changes| changes.files.push(change.clone()))
                 }
-                Author::User => {
-                    // What a file tool made of it before the user's change is not known, so undo will leave it and say so.
-                    let edit = authors.since_last_scan().rfind(|call| call.names(&path));
-                    if let Some(changes) = edit.and_then(|call| self.changes_of(Author::Call(call))) {
-                        changes.files.push(Change { after: Some(Version::UNKNOWN), ..change.clone() });
-                    }
-                    self.by_user.extend((!change.is_folder()).then_some(change));
-                }
+                Author::User => self.split_off_agents_part(change, &path),
             }
         }
         if !of_jobs.is_empty() {
             self.changes_of(Author::Job).into_iter().for_each(|changes| changes.files.append(&mut of_jobs));
         }
         self.note_left_out(scan)
+    }
+
+    /// The user was the last to change the file, but a call that names it may have come first.
+    fn split_off_agents_part(&mut self, mut change: Change, path: &Path) {
+        if let Some(call) = self.authors.since_last_scan().rfind(|call| call.names(path)) {
+            let left = call.left.iter().find(|(file, ..)| Path::new(file) == path);
+            let left = left.and_then(|(_, mode, id)| Some(Version::new(*mode, crate::git::id(id)?.as_bytes())));
+            left.inspect(|version| self.contents.sync_copy(*version));
+            // If what it made of the file is not known, undo will leave that and say so.
+            let agents = Change { after: left.or(Some(Version::UNKNOWN)), ..change.clone() };
+            if let Some(changes) =
+                (agents.before != agents.after).then(|| self.changes_of(Author::Call(call))).flatten()
+            {
+                changes.files.push(agents);
+            }
+            change.before = left.or(change.before);
+        }
+        self.by_user.extend((!change.is_folder() && change.before != change.after).then_some(change));
     }
 
     /// What the agent has deleted or edited where checkpoints do not look.

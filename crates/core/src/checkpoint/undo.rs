@@ -15,8 +15,8 @@ use super::scan::Change;
 use super::snapshot::{self, NotKept};
 use crate::authorship::Log;
 use crate::error::At;
+use crate::git::Git;
 use crate::git::transaction::Transaction;
-use crate::git::{Git, index};
 use crate::sandbox::Confinement;
 use crate::system::{files, paths};
 use crate::worktree::Locked;
@@ -116,8 +116,8 @@ fn take_back(
     let turns = record(journal, number);
     let text = serde_json::to_vec_pretty(journal).map_err(std::io::Error::other).at(&journal.file())?;
     transaction.write(&journal.file(), Some(&text), 0o600)?;
-    Log::of(worktree).during_action(session, || transaction.commit(confinement.as_ref()))?;
-    repositories.iter().for_each(|(_, reverter)| index::refresh(reverter.git()));
+    let checkouts: Vec<_> = repositories.iter().map(|(_, reverter)| reverter.git()).collect();
+    Log::of(worktree).during_action(session, || transaction.commit(confinement.as_ref(), &checkouts))?;
 
     let published = repositories.iter().flat_map(|(_, reverter)| reverter.published.clone());
     Ok(Undone {
@@ -184,6 +184,6 @@ pub(super) fn finish_first_formats_plan(worktree: &Locked, journal: &mut Journal
         .take_back(&journal.changes(number)?.files.into_iter().map(reversed).collect::<Vec<_>>(), &BTreeSet::new())?;
     let changes = reverter.plan()?;
     reverter.stage(&changes, &mut transaction)?;
-    Log::of(worktree).during_action(None, || transaction.commit(None))?;
+    Log::of(worktree).during_action(None, || transaction.commit(None, &[]))?;
     journal.save()
 }

@@ -65,9 +65,8 @@ pub(crate) fn examine(setup: &Setup, worktree: &Worktree) -> Result<History> {
         history.tips.extend(own.find_commit(tip).is_ok().then_some(tip));
         let is_safe = name.starts_with("refs/heads/")
             && (is_merged(tip)
-                || is_start && git::id(&worktree.record.base).is_some()
-                || (is_start || !worktree.is_agents_branch(&own, &main, &name))
-                    && is_kept_elsewhere(&own, tip, &theirs)?);
+                || is_start && (git::id(&worktree.record.base).is_some() || is_in_main_copy(&main, tip, &theirs))
+                || !worktree.is_agents_branch(&own, &main, &name) && is_kept_elsewhere(&own, tip, &theirs)?);
         if !is_safe {
             let kind = if name.starts_with("refs/heads/") { "commits on " } else { "" };
             described.insert(format!("{kind}{}", refs::short_name(&name)));
@@ -131,6 +130,11 @@ fn detached_commits(own: &Repository) -> BTreeSet<Oid> {
 /// Whether one of the user's refs, or a remote, has the commit.
 fn is_kept_elsewhere(own: &Repository, commit: Oid, theirs: &Refs) -> Result<bool> {
     refs::is_on_remote_or_in(own, commit, theirs.values().copied())
+}
+
+/// By the main copy's refs alone: the worktree's remote-tracking ones do not follow a rewind.
+fn is_in_main_copy(main: &Repository, commit: Oid, theirs: &Refs) -> bool {
+    is_kept_elsewhere(main, commit, theirs).unwrap_or(false)
 }
 
 fn submodule_work(worktree: &Worktree) -> Result<Vec<String>> {

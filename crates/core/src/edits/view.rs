@@ -73,6 +73,7 @@ impl View {
         match (self, intent) {
             (Self::Current, _) => true,
             (Self::Unseen, intent) => *intent != Intent::Overwrite || now.is_empty(),
+            (Self::Stale { earlier: None, .. }, Intent::Overwrite) => now.is_empty(),
             // opencode falls back to a loose match, which could land anywhere. An exact one cannot.
             (Self::Stale { read, .. }, Intent::Replace(old)) if !read.is_empty() => {
                 let line_at = |offset: usize| now[..offset].find_iter("\n").count();

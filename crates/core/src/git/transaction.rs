@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use bstr::BString;
 use serde::{Deserialize, Serialize};
 
-use super::{Git, refs};
+use super::{Git, index, refs};
 use crate::error::At;
 use crate::sandbox::Confinement;
 use crate::system::os::{self, Stat};
@@ -191,13 +191,16 @@ impl Transaction {
         }
     }
 
-    pub fn commit(mut self, confinement: Option<&Confinement>) -> Result<()> {
+    /// `checkouts` are those whose indexes it has locked. They get the new files' `stat` data at the end.
+    pub fn commit(mut self, confinement: Option<&Confinement>, checkouts: &[&Git]) -> Result<()> {
         let slots = (0..self.plan.steps.len()).map(|step| self.plan.slot("new", step));
         files::sync_all(&slots.filter(|slot| files::exists(slot)).collect::<Vec<_>>())?;
         self.save()?;
         self.is_under_way = true;
         let Err(error) = self.plan.apply(confinement).and_then(|()| files::rename(&self.file, &done_file(&self.file)))
         else {
+            // git's plumbing would take the renamed files for changed. Its other commands do without this.
+            checkouts.iter().for_each(|git| _ = self.refresh_index(git));
             // The work is done, and the next call tidies up if this fails.
             _ = self.plan.tidy_up(&self.file).inspect_err(|error| tracing::warn!(%error, "staging folder left"));
             return Ok(());
@@ -214,6 +217,13 @@ impl Transaction {
                 ),
             )),
         }
+    }
+
+    fn refresh_index(&self, git: &Git) -> Result<()> {
+        let (index, copy) =
+            (git.git_dir.clone().unwrap_or_default().join("index"), self.work_folder().join("refreshed"));
+        index::refresh(&index::working_on_copy(git, &index, &copy)?);
+        files::sync(&copy).and_then(|()| move_file(&copy, &index).at(&index))
     }
 }
 
@@ -295,10 +305,7 @@ impl Plan {
                 }
             }
             Step::MakeFolder => fs::create_dir(path),
-            Step::RemoveFolder { .. } => match fs::remove_dir(path) {
-                Err(error) if matches!(error.kind(), IoKind::DirectoryNotEmpty | IoKind::ResourceBusy) => Ok(()),
-                other => other,
-            },
+            Step::RemoveFolder { .. } => remove_if_empty(path, &self.slot("old", number)),
             Step::SetMode { new, .. } => os::set_mode(path, *new),
         }
     }
@@ -309,11 +316,6 @@ impl Plan {
         if self.refs.last().map_or(Ok(false), RefMove::has_arrived)? {
             return self.tidy_up(file).map(|()| Ending::Finished);
         }
-        for moved in self.refs.iter().rev() {
-            if moved.present()? == moved.new {
-                moved.set(&moved.new, &moved.old, &format!("{} taken back", self.action), confinement)?;
-            }
-        }
         let (aside, mut edited) = (file.with_file_name(format!("interrupted-{}", files::unix_time())), Vec::new());
         for (number, (path, step)) in self.steps.iter().enumerate().rev() {
             let (path, old) = (paths::from_bytes(path), self.slot("old", number));
@@ -321,6 +323,12 @@ impl Plan {
                 let name = format!("{number}-{}", paths::name_of(&path));
                 files::in_parent(&aside.join(&name), || move_file(&old, &aside.join(&name))).at(&old)?;
                 edited.push(path.display().to_string());
+            }
+        }
+        // After the files, as this needs space.
+        for moved in self.refs.iter().rev() {
+            if moved.present()? == moved.new {
+                moved.set(&moved.new, &moved.old, &format!("{} taken back", self.action), confinement)?;
             }
         }
         let note = (!edited.is_empty()).then(|| {
@@ -350,7 +358,11 @@ impl Plan {
             },
             Step::MakeFolder if is_in_place => _ = fs::remove_dir(path),
             Step::RemoveFolder { mode } if is_in_place && now.is_none() => {
-                fs::create_dir(path)?;
+                if old_slot.exists() {
+                    fs::rename(&old_slot, path)?
+                } else {
+                    fs::create_dir(path)?
+                }
                 os::set_mode(path, *mode)?;
             }
             Step::SetMode { old, new } if now.is_some_and(|now| now.is_folder() && now.mode & 0o7777 == *new) => {
@@ -401,6 +413,9 @@ impl RefMove {
         let own = if self.name.starts_with("refs/") { repository.commondir() } else { repository.path() };
         refs::clear_abandoned_lock(&own.join(format!("{}.lock", self.name)));
         refs::clear_abandoned_lock(&repository.path().join("HEAD.lock"));
+        if self.new.is_none() || self.old.is_none() {
+            refs::clear_abandoned_lock(&repository.commondir().join("packed-refs.lock"));
+        }
         Ok(())
     }
 
@@ -425,6 +440,22 @@ impl RefMove {
 
 fn identity(path: &Path) -> io::Result<Option<Identity>> {
     Ok(Stat::of(path)?.map(Into::into))
+}
+
+/// By a rename where possible, since making it again would need space.
+fn remove_if_empty(folder: &Path, slot: &Path) -> io::Result<()> {
+    let is_empty = |folder: &Path| fs::read_dir(folder).map(|mut entries| entries.next().is_none());
+    if !is_empty(folder)? {
+        return Ok(());
+    }
+    match fs::rename(folder, slot) {
+        Ok(()) if is_empty(slot)? => Ok(()),
+        Ok(()) => fs::rename(slot, folder),
+        Err(_) => match fs::remove_dir(folder) {
+            Err(error) if matches!(error.kind(), IoKind::DirectoryNotEmpty | IoKind::ResourceBusy) => Ok(()),
+            other => other,
+        },
+    }
 }
 
 /// A hard link, or a copy where there can be none.
@@ -514,7 +545,7 @@ mod tests {
         cut_off(&repo, usize::MAX);
         repo.sh("git update-ref refs/heads/main next");
         assert!(recover(&repo.path(".git/plan"), None).unwrap().unwrap().contains("is complete"));
-        planned(&whole).commit(None).unwrap();
+        planned(&whole).commit(None, &[]).unwrap();
         for repo in [repo, whole] {
             assert_eq!(
                 repo.sh("cat folder file/new/inner; ls -d .git/{plan*,staging,*.lock} deleted || :"),
@@ -529,7 +560,7 @@ mod tests {
         let repo = repo();
         let change = planned(&repo);
         repo.sh("echo mine >> edited");
-        assert!(change.commit(None).unwrap_err().to_string().contains("Nothing was changed"));
+        assert!(change.commit(None, &[]).unwrap_err().to_string().contains("Nothing was changed"));
         assert_eq!(repo.sh("cat edited deleted"), "old\nmine\nold");
 
         cut_off(&repo, usize::MAX);

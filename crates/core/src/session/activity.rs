@@ -6,6 +6,7 @@ use parking_lot::Mutex;
 
 use super::{Session, turn};
 use crate::authorship::{Authors, Call, HEARTBEAT, Log};
+use crate::checkpoint;
 use crate::cleanup::edited_output;
 use crate::edits::Edits;
 use crate::edits::unread::Unread;
@@ -40,6 +41,8 @@ struct Running {
     id: Option<String>,
     log: Log,
     call: Call,
+    /// The files that it plainly changes.
+    named: Vec<PathBuf>,
     /// For a command, only the targets that did not exist yet.
     effect: Effect,
     warnings: Vec<String>,
@@ -68,18 +71,19 @@ pub(crate) fn begin(
     if id.is_none() && turn.is_none() {
         return;
     }
-    let (files, targets) = match &effect {
-        Effect::Files(files) => (true, files.iter().map(|(path, _)| path.clone()).collect()),
-        Effect::Command(command) => {
-            (false, command.targets.iter().filter(|target| target.is_file()).cloned().collect())
-        }
-        _ => (false, Vec::new()),
+    let named: Vec<_> = match &effect {
+        Effect::Files(files) => files.iter().map(|(path, _)| path.clone()).collect(),
+        Effect::Command(command) => command.targets.clone(),
+        _ => Vec::new(),
     };
-    let files = files.then(|| targets.iter().map(|path: &PathBuf| path.display().to_string()).collect());
+    let files =
+        matches!(effect, Effect::Files(_)).then(|| named.iter().map(|path| path.display().to_string()).collect());
+    // A command that makes a new file among build output is building.
+    let edited: Vec<_> = named.iter().filter(|path| files.is_some() || path.is_file()).cloned().collect();
     let (log, mut call) =
         (session.log(worktree), Call { session: Some(session.root.clone()), turn, files, ..Call::default() });
     let mut logged =
-        log.begin(&mut call).and_then(|()| worktree.map_or(Ok(()), |worktree| edited_output::note(worktree, &targets)));
+        log.begin(&mut call).and_then(|()| worktree.map_or(Ok(()), |worktree| edited_output::note(worktree, &edited)));
     if let Effect::Command(Command { targets, job, .. }) = &mut effect {
         targets.retain(|target| !target.exists());
         logged = logged.and_then(|()| job.as_ref().map_or(Ok(()), |files| log.add_job(call.start, files)));
@@ -95,7 +99,15 @@ pub(crate) fn begin(
     if !running.has_heartbeat {
         running.has_heartbeat = std::thread::Builder::new().stack_size(128 << 10).spawn(heartbeat).is_ok();
     }
-    running.all.push(Running { session: session.id.clone(), id: id.map(Into::into), log, call, effect, warnings });
+    running.all.push(Running {
+        session: session.id.clone(),
+        id: id.map(Into::into),
+        log,
+        call,
+        named,
+        effect,
+        warnings,
+    });
 }
 
 fn heartbeat() {
@@ -141,6 +153,9 @@ pub(super) fn finish_all(session: &Session, worktree: Option<&Worktree>) -> Vec<
 
 impl Running {
     fn end(mut self, session: &Session, worktree: Option<&Worktree>, ending: Ending) -> Vec<String> {
+        if let Some(worktree) = worktree.filter(|_| !self.named.is_empty()) {
+            self.call.left = checkpoint::keep_versions(worktree, &self.named);
+        }
         if let Err(error) = self.log.end(&mut self.call) {
             self.warnings
                 .push(format!("The end of this call could not be recorded, so undo may miss some of it: {error}."));

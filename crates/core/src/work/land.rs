@@ -11,7 +11,7 @@ use crate::git::switch_files::FileSwitch;
 use crate::git::transaction::Transaction;
 use crate::git::transfer::Transfer;
 use crate::git::{self, Git, index, merge, merged, refs};
-use crate::system::paths;
+use crate::system::{files, paths};
 use crate::worktree::{Locked, base};
 use crate::{Result, text};
 
@@ -137,13 +137,15 @@ fn move_branch(worktree: &Locked, main: &Repository, name: &str, [old, new]: [Oi
         let index_copy = transaction.work_folder().join("index");
         switch.stage(&index::working_on_copy(&git, &git_dir.join("index"), &index_copy)?, &mut transaction)?;
         transaction.replace_index(git_dir, &index_copy)?;
-        transaction.move_ref(git_dir, "ORIG_HEAD", refs::value(main, "ORIG_HEAD")?, Some(old.to_string()));
     }
     transaction.move_ref(git_dir, &branch, Some(old.to_string()), Some(new.to_string()));
-    transaction.commit(None)?;
+    transaction.commit(None, switch.as_ref().map(|_| &git).as_slice())?;
     tracing::info!(project = worktree.project_id, worktree = worktree.name, branch = name, "merged into the main copy");
     let note = switch.and_then(|switch| {
-        index::refresh(&git);
+        // As after `git merge`. The reflog has it too, so a failure costs nothing.
+        if !refs::uses_reftable(main) {
+            _ = files::write(&git_dir.join("ORIG_HEAD"), format!("{old}\n"));
+        }
         super::update_submodules(&git, &switch.differences)
     });
     Ok(Report::done([Some(done), note].into_iter().flatten().collect::<Vec<_>>().join("\n"), Vec::new()))

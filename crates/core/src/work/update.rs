@@ -72,8 +72,7 @@ pub(super) fn update(worktree: &mut Locked, session: Option<&str>, on_conflict: 
     drop(standing);
 
     let submodules = Log::of(worktree).during_action(session, || {
-        transaction.commit(confinement.as_ref())?;
-        index::refresh(&git);
+        transaction.commit(confinement.as_ref(), &[&git])?;
         Ok(super::update_submodules(&git, &switch.differences))
     })?;
     worktree.notes.extend(submodules);

@@ -1,4 +1,5 @@
 use super::{Fixture, check};
+use crate::command::{Start, read};
 
 #[test]
 fn patterns_scripts_and_option_values_are_not_paths() {
@@ -76,4 +77,50 @@ fn git_calls_and_programs_are_listed() {
         reading.git.iter().map(|call| format!("{:?} {} {:?}", call.cwd, call.subcommand, call.args)).collect();
     assert_eq!(calls, [r#"Some("/m") stash [Some("drop"), None]"#, "None gc []"]);
     assert_eq!(reading.programs, ["sudo", "git", "cd", "run"]);
+}
+
+#[test]
+fn a_command_counts_as_writing_unless_it_plainly_is_not() {
+    let cases = [
+        ("cat a | grep '>' 2>&1 >/dev/null; echo 'R&D $x'", false),
+        ("cd src && git log --oneline -- \"a b\" | head", false),
+        ("sed -n 1,20p new_file.rs", false),
+        ("cat $(ls) $UNSET", false),
+        ("find . -name '*.rs'", false),
+        ("echo x > $(cat name)", true),
+        ("cd -; echo x >> f", true),
+        ("cd -; sed -i s/x/y/ f", true),
+        ("sed -n 'w out' f", true),
+        ("sed $(cat options) s/x/y/ f", true),
+        ("$(cat program) f", true),
+        ("echo \"$(make)\"", true),
+        ("scripts/test", true),
+        ("git diff --output=f", true),
+        ("git $(cat command)", true),
+        ("find . -delete", true),
+    ];
+    let start = Start { cwd: "/none".as_ref(), home: "/none".as_ref(), variable: &|_| None };
+    assert_eq!(cases.map(|(text, _)| (text, read(text, &start).unwrap().may_write)), cases);
+}
+
+#[test]
+fn wiped_files_and_background_jobs_come_from_the_tree() {
+    // The files that lose their content, and those that a job writes, if there is one.
+    let cases = [
+        ("echo 'R&D' > a; echo >> b; touch c; tee -a d; mv e f; cp -n g h", "a f", None),
+        ("echo setsid && rm a 2>&1", "a", None),
+        ("find . -name x -delete", "", None),
+        ("echo > a; nohup server >> b 2>&1 &", "a", Some("b")),
+        ("bash -c 'server > a &'", "a", Some("a")),
+        ("tmux new -d server", "", Some("")),
+    ];
+    let start = Start { cwd: "/none".as_ref(), home: "/none".as_ref(), variable: &|_| None };
+    let names = |paths: Vec<std::path::PathBuf>| {
+        paths.iter().map(|path| path.file_name().unwrap().to_str().unwrap()).collect::<Vec<_>>().join(" ")
+    };
+    for (text, wiped, job) in cases {
+        let reading = read(text, &start).unwrap();
+        assert_eq!(names(reading.wipes.into_iter().map(|touch| touch.path).collect()), wiped, "{text}");
+        assert_eq!(reading.job.map(names).as_deref(), job, "{text}");
+    }
 }
