@@ -139,7 +139,7 @@ const TOOLS: &[Tool] = &[
     Tool {
         name: "worktree",
         description: "Act on this worktree. status, diff: changes since the base. update: bring in the base. checkpoints: recent turns. \
-            undo, redo: the last turn's file changes, shell included. merge: land on the base. discard: remove, recoverably.",
+            undo, redo: the last turn's files and commits, shell included. merge: land on the base. discard: remove, recoverably.",
         parameters: &[
             required("action", Type::Choice(Action::NAMES), ""),
             optional("paths", Type::Texts, "diff: show their lines"),

@@ -34,11 +34,14 @@ pub(super) fn judge(judge: &mut Judge, call: &ToolCall) -> Result<()> {
         Ok(reading) => {
             reading.touches.iter().for_each(|touch| check(judge, touch, backend));
             shared_git::judge(judge, &reading.git);
-            let job = reading.job.as_ref().map(|files| files.iter().map(|file| paths::resolve(file)).collect());
+            let targets: Vec<_> = effects::written(&reading).collect();
+            // opencode 2 can run a whole command in the background.
+            let job = match call.args.get("background").is_some_and(|flag| flag == true) {
+                true => Some(targets.clone()),
+                false => reading.job.as_ref().map(|files| files.iter().map(|file| paths::resolve(file)).collect()),
+            };
             judge.effect = match reading.may_write {
-                true => {
-                    Effect::Command(Command { targets: effects::written(&reading).collect(), job, unread: Vec::new() })
-                }
+                true => Effect::Command(Command { targets, job, unread: Vec::new() }),
                 false => Effect::Nothing,
             };
             judge.reading = reading;
