@@ -45,4 +45,4 @@ place(path.join(built, { darwin: "librelay_addon.dylib", win32: "relay_addon.dll
 const [command, launcher] = programs;
 place(path.join(built, path.basename(command)), command);
 // Static, as in a checkout's build. zig can do that only with musl.
-if (launcher) place(path.join(build(target.replace(/-gnu$/, "-musl"), ["relay-shell"]), path.basename(launcher)), launcher);
+if (launcher) place(path.join(build(target.replace(/-gnu$/, "-musl"), ["relay-sandbox"]), path.basename(launcher)), launcher);

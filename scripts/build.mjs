@@ -55,7 +55,7 @@ install("opencode-relay", `${target}/${profile.length ? "release" : "debug"}`);
 
 // The launcher starts before every command. Linked statically it starts faster, and ignores LD_PRELOAD.
 const linking = process.platform === "linux" ? ["--", "-C", "target-feature=+crt-static"] : [];
-run("cargo", ["rustc", "--release", "-p", "relay-shell", "--bin", "opencode-relay-shell", ...linking]);
+run("cargo", ["rustc", "--release", "-p", "relay-sandbox", "--bin", "opencode-relay-shell", ...linking]);
 install("opencode-relay-shell", path.join(process.env.CARGO_BUILD_TARGET ?? "", "release"));
 // A debug build is not one to pack.
 if (profile.length) fs.writeFileSync(stamp, sources);

@@ -4,12 +4,13 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use sys::{Error, Result, text};
+
 use crate::hypa::{self, Binary, LastRewrite, OnAsk, Setting, Settings, Source};
 use crate::output::{EngineChoice, saved};
 use crate::sandbox::Sandbox;
 use crate::session::{Caller, Session};
 use crate::setup::Setup;
-use crate::{Error, Result, text};
 
 const LONGEST_VALUE: usize = 300;
 const VERSION_LIMIT: Duration = Duration::from_secs(5);

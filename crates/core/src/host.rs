@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 
+use sys::program::Program;
+use sys::{Result, files, paths};
+
 use crate::context::skills;
 use crate::sandbox::launcher;
 use crate::setup::Setup;
-use crate::system::program::Program;
-use crate::system::{files, paths};
-use crate::{Caller, Effect, Major, Result, opencode2, permissions};
+use crate::{Caller, Effect, Major, opencode2, permissions};
 
 /// The parts of opencode's configuration that the plugin changes.
 #[derive(Clone, Debug, Default)]

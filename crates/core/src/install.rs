@@ -6,8 +6,8 @@ use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
-use crate::setup::folder_variable;
-use crate::system::{files, paths};
+use sys::env::folder_variable;
+use sys::{files, paths};
 
 pub(crate) const PACKAGE: &str = "opencode-relay-plugin";
 pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");

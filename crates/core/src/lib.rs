@@ -4,14 +4,11 @@ pub mod audit;
 mod authorship;
 mod checkpoint;
 mod cleanup;
-mod command;
 mod config;
 mod context;
 mod dialogs;
 pub mod doctor;
 mod edits;
-mod error;
-mod git;
 mod guard;
 mod host;
 mod hypa;
@@ -28,21 +25,20 @@ mod project;
 mod sandbox;
 mod session;
 mod setup;
-mod system;
-mod text;
 mod tools;
 mod wildcard;
 pub mod work;
 mod worktree;
 
+pub use sys::{Error, ErrorKind, Result};
+
 pub use cleanup::{Cleaned, Cleanup, Outcome, cleanup_worktrees};
-pub use config::SCHEMA as CONFIG_SCHEMA;
-pub use config::{Effect, PermissionRule};
+pub use config::{Effect, PermissionRule, SCHEMA as CONFIG_SCHEMA};
 pub use context::inject;
 pub use dialogs::{Dialog, DialogDefinition, dialog, dialog_definitions};
-pub use error::{Error, ErrorKind, Result};
-pub use guard::rehearsal;
-pub use guard::{Args, Finished, Revised, ToolCall, Verdict, Waiting, after_tool, guard, guard_at_once, tool_failed};
+pub use guard::{
+    Args, Finished, Revised, ToolCall, Verdict, Waiting, after_tool, guard, guard_at_once, rehearsal, tool_failed,
+};
 pub use host::{HostConfig, configure_host, serves_one_run};
 pub use hypa::{Offer, Rewrite, RewriteOutcome, RewriteRecord, hypa_offer, record_hypa_options, rewrite};
 pub use log::log_panics;
@@ -56,15 +52,7 @@ pub use session::turn::{begin_turn, end_session, end_turn, forget_session, sessi
 pub use session::{Caller, Switched};
 pub use tools::{ToolDefinition, run_tool, tool_definitions};
 pub use work::Actor;
-
 pub use worktree::spare::{SPARE_COMMAND, make_spare};
 
 /// Told, in a few words, what a slow call is doing.
 pub type Progress<'a> = &'a (dyn Fn(&str) + Sync);
-
-/// Property tests try the same cases on every run.
-#[cfg(test)]
-fn seeded(cases: u32) -> proptest::test_runner::Config {
-    let rng_seed = proptest::test_runner::RngSeed::Fixed(20);
-    proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
-}

@@ -13,8 +13,7 @@ use tracing::field::{Field, Visit};
 use tracing::subscriber::Interest;
 use tracing::{Event, Level, Metadata, Subscriber, span};
 
-use crate::system::files;
-use crate::text;
+use sys::{files, text};
 
 const LONGEST_VALUE: usize = 2000;
 
@@ -56,7 +55,7 @@ impl Subscriber for Logfmt {
             "ts={}T{hour:02}:{minute:02}:{second:02}.{milli:03}Z level={} logger={}",
             now.date(),
             event.metadata().level().as_str().to_lowercase(),
-            event.metadata().target().trim_start_matches("relay_core::"),
+            event.metadata().target().trim_start_matches("relay_core::").trim_start_matches("relay_"),
         ));
         event.record(&mut line);
         line.0.push('\n');

@@ -6,12 +6,14 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
+use sys::env::folder_variable;
+use sys::stamp::Stamp;
+use sys::{Error, ErrorKind, Result, files, os, paths};
+
 use crate::config::{self, Config};
+use crate::log;
 use crate::policy::{PathRules, Places};
 use crate::project::{self, Project};
-use crate::system::stamp::Stamp;
-use crate::system::{files, os, paths};
-use crate::{Error, ErrorKind, Result, log};
 
 const CONFIG_FOLDER: &str = ".config/opencode-relay";
 const CONFIG_VARIABLE: &str = "OPENCODE_RELAY_CONFIG";
@@ -149,10 +151,6 @@ impl Setup {
     pub fn folder_from(&self, variable: &str, default: &str) -> PathBuf {
         folder_variable(variable).unwrap_or_else(|| self.home.join(default))
     }
-}
-
-pub(crate) fn folder_variable(name: &str) -> Option<PathBuf> {
-    std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute())
 }
 
 fn home() -> Result<PathBuf> {

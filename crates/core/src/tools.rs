@@ -5,11 +5,13 @@ use std::path::Path;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
+use sys::{Error, Result, text};
+
 use crate::project::{self, Registration};
 use crate::session::{Caller, Session, switch};
 use crate::setup::Setup;
 use crate::work::{self, Action, Actor};
-use crate::{Args, Error, Progress, Result, cleanup, mailbox, text};
+use crate::{Args, Progress, cleanup, mailbox};
 
 #[derive(Clone, Copy)]
 enum Type {

@@ -5,14 +5,15 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
 
+use bash::{Reading, Start};
+use sys::paths;
+
 use super::Audit;
 use super::observer::{Change, Period};
 use crate::Major;
-use crate::command::{self, Reading, Start};
 use crate::edits::effects;
 use crate::edits::view::{self, Intent, Lines};
 use crate::guard::ToolCall;
-use crate::system::paths;
 
 /// Why a change is put down to a call, from the weakest reason to the strongest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -61,7 +62,7 @@ impl Call {
                 let (text, cwd) =
                     (asked.text("command").unwrap_or_default(), real(asked.text("workdir").unwrap_or(".")));
                 let start = Start { cwd: &cwd, home: &audit.home, variable: &|name| std::env::var(name).ok() };
-                let reading = command::read(text, &start).ok();
+                let reading = bash::read(text, &start).ok();
                 let only_reads = reading.as_ref().is_some_and(|reading| !reading.may_write);
                 call.claim = (!only_reads).then_some(Claim::Command);
                 // opencode 2 keeps a tool's own metadata one level down.

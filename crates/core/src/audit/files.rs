@@ -6,11 +6,10 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use sys::{At, Error, ErrorKind, Result, files, paths, text};
+
 use super::AuditStatus;
 use super::observer::Observer;
-use crate::error::At;
-use crate::system::{files, paths};
-use crate::{Error, ErrorKind, Result, text};
 
 const VERSION: u32 = 1;
 const SAMPLE: &str = "opencode_target.md";

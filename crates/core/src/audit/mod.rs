@@ -15,8 +15,9 @@ use serde::Serialize;
 pub use files::Audit;
 pub use trace::{Event, Trace, TracedCall, Violation};
 
-use crate::Result;
-use crate::system::program::Program;
+use sys::Result;
+use sys::program::Program;
+
 use files::Hashes;
 use observer::Observer;
 use trace::Follower;

@@ -7,14 +7,13 @@ use std::time::{Duration, Instant, SystemTime};
 
 use sha2::{Digest, Sha256};
 
+use sys::os::Stat;
+use sys::stamp::is_too_fresh;
+use sys::{At, Error, Result, files};
+
 use super::Audit;
 use super::files::Hashes;
 use crate::edits::watched;
-use crate::error::At;
-use crate::system::files;
-use crate::system::os::Stat;
-use crate::system::stamp::is_too_fresh;
-use crate::{Error, Result};
 
 /// A file's time can be this much behind the clock.
 const TICK: Duration = Duration::from_millis(12);

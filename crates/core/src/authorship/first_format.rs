@@ -5,11 +5,10 @@ use std::time::SystemTime;
 use bstr::ByteSlice;
 use serde::Deserialize;
 
+use sys::{At, Result, files};
+
 use super::log::Line;
 use super::{Call, Log, Now, TurnLabel, time_of};
-use crate::Result;
-use crate::error::At;
-use crate::system::files;
 use crate::worktree::Worktree;
 
 /// Its times were the clock's, which file times lag by up to this.

@@ -8,10 +8,9 @@ use std::time::{Duration, SystemTime};
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
-use crate::Result;
-use crate::error::At;
-use crate::system::files;
-use crate::system::os::{self, Stat};
+use sys::os::{self, Stat};
+use sys::{At, Result, files};
+
 use crate::worktree::Worktree;
 
 const FILE: &str = "calls.jsonl";

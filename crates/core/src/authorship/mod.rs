@@ -11,13 +11,12 @@ use std::collections::HashMap;
 use std::path::Path;
 
 pub(crate) use first_format::take_over_killed_turn;
-use log::Line;
 pub(crate) use log::{Call, HEARTBEAT, Log, Now, Time, TurnLabel, time_of};
+use sys::jobs::Jobs;
+use sys::{Result, paths};
 
-use crate::Result;
-use crate::system::jobs::Jobs;
-use crate::system::paths;
 use crate::worktree::hooks::WORKTREE_VARIABLE;
+use log::Line;
 
 const MOST_LINES: usize = 700;
 const CALLS_KEPT: usize = 200;

@@ -9,13 +9,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use git2::{ObjectFormat, Repository};
 use parking_lot::Mutex;
 
+use git::tree;
+use sys::os::Stat;
+use sys::{At, Result, files, paths};
+
 use super::objects;
 use super::snapshot::{NotKept, Version};
-use crate::Result;
-use crate::error::At;
-use crate::git::{self, tree};
-use crate::system::os::Stat;
-use crate::system::{files, paths};
 use crate::worktree::Worktree;
 
 /// A larger file is noticed when it changes, but not kept.

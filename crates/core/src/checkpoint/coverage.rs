@@ -6,16 +6,15 @@ use std::sync::Arc;
 
 use bstr::{BString, ByteSlice};
 
+use git::ignore::Ignores;
+use git::{Git, checkout, index, tree};
+use sys::os::Stat;
+use sys::{Result, files, paths};
+
 use super::snapshot::{self, File, NotKept, Snapshot, Version, fingerprint};
-use crate::Result;
 use crate::cleanup::build_output;
-use crate::git::ignore::Ignores;
-use crate::git::{self, Git, checkout, index, tree};
 use crate::policy::Policy;
-use crate::sandbox::Confinement;
 use crate::setup::Setup;
-use crate::system::os::Stat;
-use crate::system::{files, paths};
 use crate::worktree::Worktree;
 
 /// An ignored folder with more entries than this is taken for a cache or a data set.
@@ -140,7 +139,7 @@ impl<'a> Coverage<'a> {
     }
 
     fn staged(&self, part: &Part) -> Result<Vec<index::Staged>> {
-        let confinement = Confinement::of_worktree(self.setup, self.worktree, &[])?;
+        let confinement = crate::sandbox::confine_to(self.setup, self.worktree, &[])?;
         let git = Git::on_git_dir(&part.git_dir, confinement.as_ref());
         index::read(&git, &git.open()?)
     }

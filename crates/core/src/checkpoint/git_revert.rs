@@ -6,17 +6,17 @@ use std::path::{Path, PathBuf};
 use bstr::{BString, ByteSlice};
 use git2::{Oid, Repository};
 
+use git::index::{self, Staged};
+use git::transaction::Transaction;
+use git::tree::{self, Entry};
+use git::{Git, merged, refs};
+use sys::{Error, ErrorKind, Result, files, paths};
+
 use super::contents::Contents;
 use super::git_state::{self, Files, GitChange, GitState};
 use super::objects;
 use crate::cleanup::history;
-use crate::git::index::{self, Staged};
-use crate::git::transaction::Transaction;
-use crate::git::tree::{self, Entry};
-use crate::git::{self, Git, merged, refs};
-use crate::system::{files, paths};
 use crate::worktree::Locked;
-use crate::{Error, ErrorKind, Result};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Direction {

@@ -8,15 +8,14 @@ use git2::{ObjectFormat, Oid};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
+use git::{Git, index, index_file, packed_refs, refs, tree};
+use sys::os::Stat;
+use sys::stamp::Stamp;
+use sys::{At, Result, copy, files, paths};
+
 use super::contents::Contents;
 use super::snapshot::{Version, fingerprint};
-use crate::Result;
 use crate::config::GitDir;
-use crate::error::At;
-use crate::git::{self, Git, index, index_file, packed_refs, refs, tree};
-use crate::system::os::Stat;
-use crate::system::stamp::Stamp;
-use crate::system::{copy, files, paths};
 use crate::worktree::Locked;
 
 const OPERATION_FILES: [&str; 11] = [

@@ -5,15 +5,14 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use sys::{At, Error, ErrorKind, Result, files};
+
 use super::git_state::GitChange;
 use super::scan::Change;
 use super::snapshot::NotKept;
 use super::storage;
 use crate::authorship::{TurnLabel, time_of};
-use crate::error::At;
-use crate::system::files;
 use crate::worktree::Worktree;
-use crate::{Error, ErrorKind, Result};
 
 const VERSION: u32 = 2;
 const NAMES_SHOWN: usize = 5;

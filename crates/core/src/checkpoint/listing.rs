@@ -4,9 +4,10 @@ use std::path::Path;
 
 use bstr::BString;
 
+use sys::os::Stat;
+use sys::{files, paths};
+
 use super::snapshot::fingerprint;
-use crate::system::os::Stat;
-use crate::system::{files, paths};
 
 pub(crate) struct Listing {
     pub stat: Stat,

@@ -26,10 +26,10 @@ use bstr::ByteSlice;
 
 pub(crate) use settle::{Settled, settle};
 
-use crate::Result;
+use sys::os::Stat;
+use sys::{Result, files, paths};
+
 use crate::setup::Setup;
-use crate::system::os::Stat;
-use crate::system::{files, paths};
 use crate::worktree::Worktree;
 use contents::Contents;
 use scan::{Change, Copies};
@@ -81,7 +81,7 @@ pub(crate) fn objects_needed(worktree: &Worktree) -> Result<BTreeSet<git2::Oid>>
         };
         versions.extend(changes.files.iter().flat_map(|change| [change.before, change.after]).flatten());
         for state in changes.git.iter().flat_map(|change| [&change.before, &change.after]) {
-            needed.extend(state.branches.values().filter_map(|id| crate::git::id(id)).chain(state.commit()));
+            needed.extend(state.branches.values().filter_map(|id| git::id(id)).chain(state.commit()));
         }
     }
     versions.retain(|version| !version.is_folder() && !contents.has_copy(*version));

@@ -6,10 +6,9 @@ use std::io::ErrorKind as IoKind;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use crate::Result;
-use crate::error::At;
-use crate::system::os::Stat;
-use crate::system::{copy, files, paths};
+use sys::os::Stat;
+use sys::{At, Result, copy, files, paths};
+
 use crate::worktree::Worktree;
 
 /// Its time is that of the last linking.
@@ -37,9 +36,7 @@ fn lacking(from: &Path, to: &Path, since: SystemTime) -> Result<Vec<PathBuf>> {
             continue;
         }
         let inner = files::list(&holder.path())?.into_iter().map(|entry| paths::below(&entry.path(), from).to_owned());
-        names.extend(
-            inner.filter(|name| crate::git::store::is_object_file(&paths::name_of(name)) && !to.join(name).exists()),
-        );
+        names.extend(inner.filter(|name| git::store::is_object_file(&paths::name_of(name)) && !to.join(name).exists()));
     }
     // A pack counts as present once its index is.
     names.sort_by_key(|name| name.extension().is_some_and(|ending| ending == "idx"));

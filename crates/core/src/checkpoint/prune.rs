@@ -4,13 +4,13 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use sys::{Result, files};
+
 use super::contents::Contents;
 use super::journal::Journal;
 use super::snapshot::{Snapshot, Version};
 use super::{git_state, objects};
-use crate::system::files;
 use crate::worktree::Locked;
-use crate::{Result, git};
 
 /// The oldest go in batches, as each pruning looks at every copy.
 const LEAST_KEPT: usize = 50;

@@ -6,15 +6,14 @@ use std::path::{Path, PathBuf};
 use bstr::{BString, ByteSlice};
 use git2::Repository;
 
+use git::transaction::Transaction;
+use sys::os::{self, Stat};
+use sys::{At, Result, files, paths};
+
 use super::contents::Contents;
 use super::coverage::is_in_repository;
 use super::scan::Change;
 use super::snapshot::{NotKept, Snapshot, Version, fingerprint, split};
-use crate::Result;
-use crate::error::At;
-use crate::git::transaction::Transaction;
-use crate::system::os::{self, Stat};
-use crate::system::{files, paths};
 
 /// Why a file was left as it is.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -146,7 +145,7 @@ impl<'a> Reverter<'a> {
         let [Some(ancestor), Some(ours), Some(theirs)] = [after, now, before].map(|version| self.read(version)) else {
             return Ok(None);
         };
-        crate::git::merge_text(&ancestor, &ours, &theirs).map(|merged| self.contents.keep(mode, &merged)).transpose()
+        git::merge_text(&ancestor, &ours, &theirs).map(|merged| self.contents.keep(mode, &merged)).transpose()
     }
 
     /// The changes to make, less those for which something else is in the way.

@@ -9,17 +9,17 @@ use std::time::SystemTime;
 use bstr::BString;
 use serde::{Deserialize, Serialize};
 
+use git::tree;
+use sys::os::Stat;
+use sys::stamp::is_too_fresh;
+use sys::{Error, ErrorKind, Result, parallel, paths};
+
 use super::contents::Contents;
 use super::coverage::{Cover, Coverage};
 use super::listing::{self, Listing};
 use super::snapshot::{File, Folder, NotKept, Snapshot, Version, fingerprint, join, split};
-use crate::git::tree;
 use crate::setup::Setup;
-use crate::system::os::Stat;
-use crate::system::stamp::is_too_fresh;
-use crate::system::{parallel, paths};
 use crate::worktree::Worktree;
-use crate::{Error, ErrorKind, Result};
 
 /// With more changed files than this it pays to ask git whether it has their bytes already.
 const MANY_FILES: usize = 100;

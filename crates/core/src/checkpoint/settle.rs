@@ -8,6 +8,8 @@ use std::time::SystemTime;
 
 use bstr::BString;
 
+use sys::{Result, paths};
+
 use super::contents::Contents;
 use super::coverage::{self, Cover, Coverage};
 use super::git_state::{self, GitChange, Observed};
@@ -15,9 +17,7 @@ use super::journal::{Changes, Journal};
 use super::scan::{self, Change, Copies, Scan};
 use super::snapshot::{Snapshot, Version};
 use super::{objects, prune, storage, undo};
-use crate::Result;
 use crate::authorship::{self, Author, Authors, Log, Time, TurnLabel, time_of};
-use crate::system::paths;
 use crate::worktree::Locked;
 
 #[derive(Default)]
@@ -152,7 +152,7 @@ impl Sorter<'_> {
     fn split_off_agents_part(&mut self, mut change: Change, path: &Path) {
         if let Some(call) = self.authors.since_last_scan().rfind(|call| call.names(path)) {
             let left = call.left.iter().find(|(file, ..)| Path::new(file) == path);
-            let left = left.and_then(|(_, mode, id)| Some(Version::new(*mode, crate::git::id(id)?.as_bytes())));
+            let left = left.and_then(|(_, mode, id)| Some(Version::new(*mode, git::id(id)?.as_bytes())));
             left.inspect(|version| self.contents.sync_copy(*version));
             // If what it made of the file is not known, undo will leave that and say so.
             let agents = Change { after: left.or(Some(Version::UNKNOWN)), ..change.clone() };

@@ -8,9 +8,10 @@ use git2::{ObjectFormat, Oid};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
+use git::tree;
+use sys::os::Stat;
+
 use super::git_state::Observed;
-use crate::git::tree;
-use crate::system::os::Stat;
 
 const KIND: u32 = 0o170000;
 

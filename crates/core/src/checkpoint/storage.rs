@@ -9,11 +9,10 @@ use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use sys::os::Stat;
+use sys::{At, Result, files};
+
 use super::snapshot::Snapshot;
-use crate::Result;
-use crate::error::At;
-use crate::system::files;
-use crate::system::os::Stat;
 
 /// A snapshot can be made again, so one of a later format is simply dropped.
 const FORMAT: u32 = 2;
@@ -124,7 +123,7 @@ mod tests {
     use crate::checkpoint::snapshot::Folder;
 
     proptest! {
-        #![proptest_config(crate::seeded(30))]
+        #![proptest_config(relay_testing::seeded(30))]
 
         #[test]
         fn another_process_loads_what_was_saved(steps in prop::collection::vec((0..50u8, any::<Option<u64>>()), 1..25)) {

@@ -5,6 +5,11 @@ use std::path::PathBuf;
 
 use git2::Oid;
 
+use git::Git;
+use git::transaction::Transaction;
+use sys::confinement::Confinement;
+use sys::{At, Error, Result, files, paths};
+
 use super::contents::Contents;
 use super::git_revert::{Direction, GitReverter};
 use super::git_state;
@@ -14,13 +19,7 @@ pub(crate) use super::revert::Spared;
 use super::scan::Change;
 use super::snapshot::{self, NotKept};
 use crate::authorship::Log;
-use crate::error::At;
-use crate::git::Git;
-use crate::git::transaction::Transaction;
-use crate::sandbox::Confinement;
-use crate::system::{files, paths};
 use crate::worktree::Locked;
-use crate::{Error, Result};
 
 pub(crate) struct Undone {
     /// The turns that were taken back or brought back, oldest first.

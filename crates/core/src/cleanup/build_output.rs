@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::system::{files, paths};
+use sys::{files, paths};
 
 /// Nothing else is called this.
 const FOLDERS: &[&str] = &[

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 
+use sys::{Result, files, paths};
+
 use super::build_output;
-use crate::Result;
 use crate::authorship::{Authors, Log, Time, time_of};
-use crate::system::{files, paths};
 use crate::worktree::Worktree;
 
 /// Package managers write one of these last.

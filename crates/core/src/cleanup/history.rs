@@ -5,14 +5,14 @@ use std::path::Path;
 
 use git2::{Oid, Repository};
 
+use git::merged;
+use git::refs::{self, Refs};
+use sys::{Result, files, text};
+
 use super::removed;
 use crate::config::GitDir;
-use crate::git::refs::{self, Refs};
-use crate::git::{self, merged};
 use crate::setup::Setup;
-use crate::system::files;
 use crate::worktree::{Worktree, base};
-use crate::{Result, text};
 
 #[derive(Default)]
 pub(crate) struct History {

@@ -14,15 +14,16 @@ use std::time::Duration;
 
 pub use report::{Cleaned, Cleanup, Outcome};
 
+use git::refs;
+use sys::processes::OpenPaths;
+use sys::{Result, files, paths, text};
+
 use crate::config::GitDir;
-use crate::git::refs;
 use crate::session::{self, Session};
 use crate::setup::Setup;
-use crate::system::processes::OpenPaths;
-use crate::system::{files, paths};
 use crate::work::Actor;
 use crate::worktree::{Locked, Worktree, spare};
-use crate::{Progress, Result, project, text};
+use crate::{Progress, project};
 
 struct Sweep<'a> {
     setup: &'a Setup,

@@ -4,13 +4,13 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::Result;
+use sys::files::{self, DAY};
+use sys::lock::{Lock, Mode};
+use sys::{Result, paths};
+
 use crate::sandbox::launcher::TICKETS;
 use crate::session::binding::{self, Binding, SESSIONS};
 use crate::setup::Setup;
-use crate::system::files::{self, DAY};
-use crate::system::lock::{Lock, Mode};
-use crate::system::paths;
 use crate::worktree::Worktree;
 
 /// For what an unbound session has left, and for logs in their default place.

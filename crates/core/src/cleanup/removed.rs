@@ -5,11 +5,12 @@ use std::path::Path;
 
 use git2::Oid;
 
-use crate::git::transfer::Transfer;
-use crate::git::{self, packed_refs, refs};
-use crate::system::files::{self, DAY};
+use git::transfer::Transfer;
+use git::{packed_refs, refs};
+use sys::files::{self, DAY};
+use sys::{Result, text};
+
 use crate::worktree::Locked;
-use crate::{Result, text};
 
 /// Then come the time of the removal in seconds, the commit's short id and the worktree's name.
 pub(super) const PREFIX: &str = "refs/relay/removed/";

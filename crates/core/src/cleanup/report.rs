@@ -6,9 +6,10 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
+use sys::text;
+
 use super::history::History;
 use super::survey::Survey;
-use crate::text;
 use crate::worktree::spare;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]

@@ -10,18 +10,17 @@ use std::time::SystemTime;
 
 use git2::{Oid, Repository};
 
+use git::ignore::Ignores;
+use git::index::{self, Staged};
+use git::{Git, checkout, conversions, tree};
+use sys::os::{self, Stat};
+use sys::{At, Result, files, parallel, paths};
+
 use super::build_output;
 use super::edited_output::{self, EditedOutput};
-use crate::Result;
 use crate::authorship::time_of;
 use crate::checkpoint::snapshot::Version;
 use crate::config::GitDir;
-use crate::error::At;
-use crate::git::ignore::Ignores;
-use crate::git::index::{self, Staged};
-use crate::git::{self, Git, checkout, conversions, tree};
-use crate::system::os::{self, Stat};
-use crate::system::{files, parallel, paths};
 use crate::worktree::include::Included;
 use crate::worktree::shelf::{Recipe, Recipes};
 use crate::worktree::{Locked, Worktree, base};

@@ -5,15 +5,15 @@ use std::path::Path;
 
 use bstr::ByteSlice;
 
-use crate::error::At;
-use crate::git::{self, Git, refs, store, transfer};
+use git::{Git, refs, store, transfer};
+use sys::lock::{Lock, Mode};
+use sys::{At, Result, files, os, paths};
+
+use crate::checkpoint;
 use crate::setup::Setup;
-use crate::system::lock::{Lock, Mode};
-use crate::system::{files, os, paths};
 use crate::worktree::mirror::Mirror;
 use crate::worktree::remove::TRASH;
 use crate::worktree::{Locked, Worktree};
-use crate::{Result, checkpoint};
 
 /// Returns the bytes freed. Does nothing while any of the project's worktrees is in use.
 pub(super) fn trim(setup: &Setup, project_id: &str) -> Result<u64> {

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use crate::system::files::DAY;
+use sys::files::DAY;
 
 pub(crate) use parse::load;
 pub(crate) use values::{BaseBranch, BranchPrefix, Commands, PathPattern, ProjectId};

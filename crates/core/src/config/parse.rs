@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use sys::{Error, ErrorKind, Result, files, paths, text};
+
 use super::Config;
-use crate::system::{files, paths};
-use crate::{Error, ErrorKind, Result, text};
 
 const LARGEST_FILE: u64 = 4 << 20;
 const TABLES: [&str; 11] = [
@@ -208,7 +208,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded(300))]
+        #![proptest_config(relay_testing::seeded(300))]
 
         #[test]
         fn a_spoilt_file_parses_or_names_a_line(at in 0..EXAMPLE.len(), cut in 0..20usize, noise in "[\\[\\]\"'=.\n中a-c]{0,4}") {

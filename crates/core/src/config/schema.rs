@@ -11,8 +11,9 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
+use sys::files;
+
 use super::{BaseBranch, BranchPrefix, Commands, Config, PathPattern, ProjectId};
-use crate::system::files;
 
 /// For the values that are read by hand.
 macro_rules! shaped {

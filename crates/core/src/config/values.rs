@@ -24,7 +24,7 @@ impl TryFrom<String> for ProjectId {
             return Err(format!(
                 "{:?} is not a valid project id. Use a plain folder name of up to {LONGEST_ID} bytes, \
                  with no slash and no leading dot or dash",
-                crate::text::shortened(&id, LONGEST_ID)
+                sys::text::shortened(&id, LONGEST_ID)
             ));
         }
         Ok(Self(id))

@@ -8,9 +8,11 @@ use std::fmt::Write;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use sys::{Result, text};
+
 use crate::policy::Policy;
+use crate::project;
 use crate::session::{Bound, Caller, Session};
-use crate::{Result, project, text};
 
 /// In opencode's order of preference.
 const INSTRUCTION_FILES: [&str; 3] = ["AGENTS.md", "CLAUDE.md", "CONTEXT.md"];

@@ -4,11 +4,11 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use sys::{Result, files, paths};
+
 use super::instructions_in;
-use crate::Result;
 use crate::policy::Policy;
 use crate::session::Session;
-use crate::system::{files, paths};
 
 const SHOWN: &str = "instructions.json";
 

@@ -9,11 +9,12 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use yaml_rust2::YamlLoader;
 
+use sys::stamp::Stamp;
+use sys::{files, text};
+
 use super::read_for_model;
+use crate::host;
 use crate::policy::Policy;
-use crate::system::files;
-use crate::system::stamp::Stamp;
-use crate::{host, text};
 
 pub(crate) const STAND_IN: &str = "worktree-skill";
 /// Of two skills with one name, the one in the later folder counts, as in opencode.

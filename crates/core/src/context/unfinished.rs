@@ -1,9 +1,9 @@
 //! Tells a chat's new session of the work that the chat has left unfinished. Finding that takes a
 //! look at each worktree, so it is done at a turn's start and kept for the turn's requests.
 
-use crate::Result;
+use sys::{Result, files};
+
 use crate::session::{self, Session};
-use crate::system::files;
 use crate::work::overview;
 
 const FILE: &str = "unfinished.txt";

@@ -3,14 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use sys::program::{Output, Program};
+use sys::{At, Result, files, paths, text};
+
 use super::Check;
-use crate::error::At;
 use crate::install::{self, RECEIPT_VARIABLE, Receipt, VERSION};
 use crate::opencode::Settings;
 use crate::setup::Setup;
-use crate::system::program::{Output, Program};
-use crate::system::{files, paths};
-use crate::{Result, text};
 
 /// A first start installs packages.
 const TIME_TO_START: Duration = Duration::from_secs(120);

@@ -8,10 +8,11 @@ mod storage;
 
 use serde::Serialize;
 
+use sys::{Result, files};
+
 use crate::install::{self, PACKAGE, VERSION};
 use crate::setup::Setup;
-use crate::system::files;
-use crate::{Progress, Result, session};
+use crate::{Progress, session};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]

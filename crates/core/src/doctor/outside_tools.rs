@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
+use sys::{Result, text};
+
 use super::{Check, host};
 use crate::hypa::{Binary, Settings};
+use crate::mailbox;
 use crate::output::EngineChoice;
 use crate::setup::Setup;
-use crate::{Result, mailbox, text};
 
 const TIME_TO_ANSWER: Duration = Duration::from_secs(10);
 

@@ -1,13 +1,13 @@
 //! Whether git works, and whether each project could be switched to.
 
+use sys::program::Program;
+use sys::{Result, os, paths, text};
+
 use super::Check;
 use crate::policy::Policy;
 use crate::project::Project;
 use crate::setup::Setup;
-use crate::system::program::Program;
-use crate::system::{os, paths};
 use crate::worktree::base;
-use crate::{Result, git, text};
 
 pub(super) fn git(check: &mut Check) -> Result<()> {
     match Program::new("git").arg("--version").checked() {

@@ -2,16 +2,16 @@
 
 use std::path::Path;
 
-use relay_shell::Backend;
+use relay_sandbox::Backend;
+
+use sys::program::Program;
+use sys::{At, Result, files};
 
 use super::{Check, REINSTALL};
-use crate::error::At;
-use crate::sandbox::{Confinement, Sandbox};
+use crate::install;
+use crate::sandbox::Sandbox;
 use crate::setup::Setup;
-use crate::system::files;
-use crate::system::program::Program;
 use crate::worktree::Worktree;
-use crate::{Result, install};
 
 const HOW_TO_GET_ONE: &str = if cfg!(target_os = "linux") {
     "Use Linux 5.13 or later with Landlock on, or allow unprivileged user namespaces"
@@ -56,7 +56,7 @@ fn try_writes(check: &mut Check, setup: &Setup, backend: Backend) -> Result<()> 
     let worktree = Worktree::at(&own.path().join("project/worktree"))?;
     files::make_folder(&worktree.workdir)?;
 
-    let confinement = Confinement::of_worktree(setup, &worktree, &[])?;
+    let confinement = crate::sandbox::confine_to(setup, &worktree, &[])?;
     let write_in = |folder: &Path| {
         let file = folder.join("written");
         let program = Program::new("sh").args(["-c", r#"echo written > "$0""#]).arg(&file);

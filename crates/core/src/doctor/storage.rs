@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
+use sys::lock::{Lock, Mode};
+use sys::{Result, files, os, text};
+
 use super::Check;
 use crate::session::binding;
 use crate::setup::Setup;
-use crate::system::lock::{Lock, Mode};
-use crate::system::{files, os};
 use crate::work::{self, State};
-use crate::{Result, text};
 
 const LITTLE_SPACE: u64 = 1_000_000_000;
 /// Stale worktrees that take less are not worth a warning.

@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use bash::{How, Reading, Touch};
+use sys::paths;
+
 use super::view::Intent;
-use crate::command::{How, Reading, Touch};
 use crate::guard::{ToolCall, patch};
-use crate::system::paths;
 
 const LARGEST_PRINTED: u64 = 1 << 20;
 

@@ -14,12 +14,13 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
+use sys::os::{self, Stat};
+use sys::stamp::is_too_fresh;
+use sys::{files, paths};
+
 use super::view::View;
 use crate::checkpoint::snapshot::fingerprint;
 use crate::session::Session;
-use crate::system::os::{self, Stat};
-use crate::system::stamp::is_too_fresh;
-use crate::system::{files, paths};
 
 /// Of a larger file only the hash is kept, so a refusal shows no diff.
 const LARGEST_COPY: u64 = 4 << 20;

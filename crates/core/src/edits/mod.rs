@@ -15,15 +15,15 @@ use std::time::Duration;
 
 use xxhash_rust::xxh3::xxh3_64;
 
+use sys::os::Stat;
+use sys::{paths, text};
+
 use crate::authorship::{Author, Authors, Call, time_of};
 use crate::checkpoint::contents::Contents;
 use crate::checkpoint::{self, Settled};
 use crate::config::ReadBeforeEdit;
 use crate::session::{Session, turn};
 use crate::setup::Setup;
-use crate::system::os::Stat;
-use crate::system::paths;
-use crate::text;
 use crate::worktree::Worktree;
 use ledger::{Content, Ledger, Whose, with_ledger};
 use view::{Intent, Lines, View};

@@ -2,15 +2,17 @@
 
 use std::path::{Path, PathBuf};
 
+use sys::os::Stat;
+use sys::{files, paths, text};
+
 use super::Edits;
 use super::ledger::{Ledger, with_ledger};
 use super::view::View;
+use crate::checkpoint;
 use crate::checkpoint::contents::{Contents, LARGEST_FILE};
 use crate::checkpoint::coverage::is_in_repository;
 use crate::checkpoint::snapshot::{self, Version, fingerprint};
-use crate::system::os::Stat;
-use crate::system::{files, paths};
-use crate::{checkpoint, git, output, text};
+use crate::output;
 
 pub(crate) struct Unread {
     /// With its links resolved.

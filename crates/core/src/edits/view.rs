@@ -7,7 +7,7 @@ use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 use similar::{DiffTag, TextDiff};
 
-use crate::text;
+use sys::text;
 
 const DIFF_TIME: Duration = Duration::from_millis(200);
 const MOST_DIFF_LINES: usize = 24;

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use globset::GlobBuilder;
 
+use sys::{Error, Result, files, paths};
+
 use crate::cleanup::build_output;
-use crate::system::{files, paths};
 use crate::wildcard::has_wildcard;
-use crate::{Error, Result};
 
 pub(crate) const MOST_FILES: usize = 2000;
 /// For each glob. Shallow folders go first, so a `**` that starts at HOME stays quick.

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
+use sys::{Result, paths};
+
 use super::{Args, Kind, ToolCall, Use, search_results, shell};
-use crate::Result;
 use crate::context::{nested, skills};
 use crate::edits::{Edits, effects, view};
 use crate::hypa::RewriteRecord;
@@ -14,7 +15,6 @@ use crate::output::{self, Ran, host_text};
 use crate::sandbox::{Sandbox, denial, launcher};
 use crate::session::activity::{self, Ending};
 use crate::session::{Bound, Caller, Session};
-use crate::system::paths;
 
 pub struct Finished {
     /// With the arguments as they ran.

@@ -1,7 +1,6 @@
 //! opencode 2's own tools that act beyond the reach of the sandbox. Most are called from inside `execute`.
 
 use super::{Judge, ToolCall, Use};
-use crate::git;
 use crate::session::activity::Effect;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -73,6 +72,6 @@ fn save_image(judge: &mut Judge, call: &ToolCall) {
     let sources = call.args.get("images").and_then(|images| images.as_array()).into_iter().flatten();
     for spelt in sources.filter_map(|source| source.as_str()).filter(|source| !source.starts_with("http")) {
         let session = judge.session;
-        judge.check(&crate::system::paths::absolute(spelt, &session.directory, &session.setup.home), Use::Read);
+        judge.check(&sys::paths::absolute(spelt, &session.directory, &session.setup.home), Use::Read);
     }
 }

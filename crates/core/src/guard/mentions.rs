@@ -1,8 +1,9 @@
 //! `@path` in a subagent's prompt, which opencode reads into the first message with no hook and no question.
 
+use sys::paths;
+
 use super::{Judge, ToolCall, Use};
 use crate::host;
-use crate::system::paths;
 
 pub(super) fn judge(judge: &mut Judge, call: &ToolCall) {
     let Some(prompt) = call.text("prompt") else { return };

@@ -15,18 +15,18 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 pub use after::{Finished, Revised, after_tool, tool_failed};
-use hosts_tools::HostsTool;
+use bash::Reading;
+use sys::{Result, paths};
 
-use crate::command::Reading;
 use crate::config::ReadBeforeEdit;
 use crate::edits::{Edits, effects};
 use crate::policy::Policy;
 use crate::session::activity::{self, Effect};
 use crate::session::turn::{self, Vigilance};
 use crate::session::{Bound, Caller, Session};
-use crate::system::paths;
 use crate::wildcard::has_wildcard;
-use crate::{Result, context, setup, tools};
+use crate::{context, setup, tools};
+use hosts_tools::HostsTool;
 
 const LONGEST_PATH: usize = 4096;
 
@@ -122,7 +122,7 @@ pub fn guard_at_once(caller: &Caller, call: ToolCall) -> Result<Verdict, Box<Wai
 impl Waiting {
     pub fn verdict(&self) -> Verdict {
         verdict(&self.caller, &self.call, Patience::Any)
-            .unwrap_or_else(|| Verdict::Deny(format!("{}.", crate::Error::panicked())))
+            .unwrap_or_else(|| Verdict::Deny(format!("{}.", sys::Error::panicked())))
     }
 }
 

@@ -3,10 +3,11 @@
 
 use serde_json::Value;
 
+use git::remote;
+use sys::paths;
+
 use super::{Args, Judge, LONGEST_PATH, ToolCall};
 use crate::policy::Zone;
-use crate::project::remote;
-use crate::system::paths;
 
 const PATH_WORDS: &[&str] = &["path", "file", "dir", "folder", "cwd"];
 /// Under such a key even a whole path is only talked about.

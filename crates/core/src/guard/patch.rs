@@ -40,7 +40,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::seeded(200))]
+        #![proptest_config(relay_testing::seeded(200))]
 
         #[test]
         fn only_header_paths_change(

@@ -2,23 +2,23 @@
 
 use std::path::{Path, PathBuf};
 
-use relay_shell::Access;
+use relay_sandbox::Access;
 use serde::Serialize;
 use serde_json::json;
 
+use bash::{How, Touch};
+use sys::{At, Error, Result, files, paths};
+
 use super::{Judge, ToolCall, shell, wipes};
-use crate::command::{How, Touch};
 use crate::edits::LEDGER_FOLDER;
-use crate::error::At;
 pub use crate::policy::Rule;
+use crate::project;
 use crate::sandbox::{self, Sandbox};
 use crate::session::binding::{self, Binding};
 use crate::session::{self, Bound, Caller, Session};
 use crate::setup::Setup;
-use crate::system::{files, paths};
 use crate::work::target;
 use crate::worktree::{Record, Worktree};
-use crate::{Error, Result, project};
 
 /// The name of a session or a worktree that is only supposed.
 const SUPPOSED: &str = "example";

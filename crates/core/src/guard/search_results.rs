@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
+use sys::paths::Resolver;
+
 use crate::policy::{Policy, Zone};
-use crate::system::paths::Resolver;
 
 /// glob prints a path on each line; grep prints `path:` and then its indented matches.
 pub(super) fn sift_search(policy: &Policy, output: &str) -> Option<String> {

@@ -3,11 +3,12 @@
 
 use git2::Repository;
 
+use bash::GitCall;
+use git::refs;
+use sys::paths;
+
 use super::Judge;
-use crate::command::GitCall;
 use crate::config::GitDir;
-use crate::git::refs;
-use crate::system::paths;
 use crate::worktree::Worktree;
 
 pub(super) fn judge(judge: &mut Judge, calls: &[GitCall]) {

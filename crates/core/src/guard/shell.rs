@@ -3,17 +3,17 @@
 
 use std::path::{Path, PathBuf};
 
-use relay_shell::Backend;
+use relay_sandbox::Backend;
+
+use bash::{How, Reading, Start, Touch, Unreadable};
+use sys::{Result, paths};
 
 use super::{Judge, ToolCall, shared_git};
-use crate::Result;
-use crate::command::{self, How, Reading, Start, Touch, Unreadable};
 use crate::edits::effects;
 use crate::policy::{Policy, Zone};
 use crate::sandbox::launcher;
 use crate::session::activity::{Command, Effect};
 use crate::session::{Bound, Session};
-use crate::system::paths;
 
 pub(super) fn judge(judge: &mut Judge, call: &ToolCall) -> Result<()> {
     let session = judge.session;
@@ -62,7 +62,7 @@ pub(super) fn read(
     text: &str,
 ) -> std::result::Result<Reading, Unreadable> {
     let variable = |name: &str| Bound::variable(bound, name);
-    command::read(text, &Start { cwd: folder, home: &session.setup.home, variable: &variable })
+    bash::read(text, &Start { cwd: folder, home: &session.setup.home, variable: &variable })
 }
 
 pub(super) fn is_left_to_the_kernel(path: &Path) -> bool {

@@ -5,15 +5,14 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 
+use bash::{GitCall, How, Reading};
+use git::Git;
+use sys::{Result, paths, text};
+
 use super::{Judge, shell};
-use crate::command::{GitCall, How, Reading};
 use crate::edits::Edits;
 use crate::edits::view::Intent;
-use crate::git::Git;
-use crate::sandbox::Confinement;
 use crate::session::activity::Effect;
-use crate::system::paths;
-use crate::{Result, text};
 
 const MOST_EXPLAINED: usize = 3;
 /// After one of these, the same command may well have put the changes where they are safe.
@@ -40,7 +39,7 @@ pub(super) fn judge(judge: &mut Judge) {
         discarded.extend(listed_by_git(judge, folder, &listing).unwrap_or_default());
     }
     let is_wiped = |path: &&PathBuf| {
-        let reaches = |(place, touch): &(PathBuf, &crate::command::Touch)| {
+        let reaches = |(place, touch): &(PathBuf, &bash::Touch)| {
             *path == place || touch.recursive && touch.how == How::Unlink && path.starts_with(place)
         };
         discarded.contains(*path) || named.iter().any(reaches)
@@ -117,7 +116,7 @@ fn listing_for(call: &GitCall) -> Option<Vec<&str>> {
 fn listed_by_git(judge: &Judge, folder: &Path, listing: &[&str]) -> Result<Vec<PathBuf>> {
     let (folder, Some(worktree)) = (paths::resolve(folder), judge.policy.worktree) else { return Ok(Vec::new()) };
     let Some(root) = folder.ancestors().find(|root| root.join(".git").exists()) else { return Ok(Vec::new()) };
-    let confinement = Confinement::of_worktree(&judge.session.setup, worktree, &[])?;
+    let confinement = crate::sandbox::confine_to(&judge.session.setup, worktree, &[])?;
     let git = Git::at(&folder).with_setting("diff.relative", "false");
     let names = git.slow(listing).confined(confinement.as_ref()).checked()?.stdout;
     Ok(names.split_str("\0").map(|name| root.join(paths::from_bytes(name))).collect())
@@ -126,10 +125,10 @@ fn listed_by_git(judge: &Judge, folder: &Path, listing: &[&str]) -> Result<Vec<P
 #[cfg(all(test, unix))]
 mod tests {
     use super::*;
-    use crate::command::{self, Start};
+    use bash::Start;
 
     fn read(text: &str) -> Reading {
-        command::read(text, &Start { cwd: "/".as_ref(), home: "/none".as_ref(), variable: &|_| None }).unwrap()
+        bash::read(text, &Start { cwd: "/".as_ref(), home: "/none".as_ref(), variable: &|_| None }).unwrap()
     }
 
     #[test]

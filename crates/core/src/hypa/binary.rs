@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use sys::program::{Output, Program};
+use sys::{Result, files, paths};
+
+use crate::install;
 use crate::policy::known_folders::expand;
 use crate::setup::Setup;
-use crate::system::program::{Output, Program};
-use crate::system::{files, paths};
-use crate::{Result, install};
 
 pub(super) const STORAGE_VARIABLE: &str = "HYPA_STORAGE_PATH";
 

@@ -16,11 +16,12 @@ use serde::{Deserialize, Serialize};
 pub(crate) use binary::Binary;
 pub(crate) use settings::{OnAsk, Setting, Settings, Source};
 
+use sys::{Error, ErrorKind, Result, files, paths, text};
+
 use crate::output::{EngineChoice, Intent, saved};
 use crate::session::{Bound, Caller, Session};
 use crate::setup::Setup;
-use crate::system::{files, paths};
-use crate::{Args, Error, ErrorKind, Major, Permissions, Result, ToolCall, opencode2, text};
+use crate::{Args, Major, Permissions, ToolCall, opencode2};
 
 const LAST_REWRITE: &str = "hypa-last.json";
 /// The command travels as one argument.

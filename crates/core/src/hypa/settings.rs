@@ -6,10 +6,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
+use sys::{Result, files, paths};
+
+use crate::Args;
 use crate::output::EngineChoice;
 use crate::setup::Setup;
-use crate::system::{files, paths};
-use crate::{Args, Result};
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

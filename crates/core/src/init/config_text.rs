@@ -3,11 +3,12 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use sys::{files, paths};
+
 use crate::config::ProjectId;
 use crate::install;
 use crate::project::{Project, registry};
 use crate::setup::Setup;
-use crate::system::{files, paths};
 
 const GUARD: &str = r#"
 [guard]
@@ -31,8 +32,8 @@ pub(super) fn first(setup: &Setup, found: &[PathBuf]) -> String {
     let mut text = format!(
         "#:schema {}\n# opencode-relay's configuration. Edits apply at once. Every key is explained in\n# {}\n\
          {GUARD}{WORKTREE}\n[projects]\n",
-        crate::text::one_line(&root.join("config.schema.json").display().to_string()),
-        crate::text::one_line(&root.join("config.example.toml").display().to_string()),
+        sys::text::one_line(&root.join("config.schema.json").display().to_string()),
+        sys::text::one_line(&root.join("config.example.toml").display().to_string()),
     );
     let Some(folder) = folder_to_scan(setup, found) else { return text + LIST_HEADING + &items(setup, found) };
     let scanned = setup.projects.iter().map(|project| &project.main_copy).filter(|path| files::parent(path) == folder);

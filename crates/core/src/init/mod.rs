@@ -10,12 +10,12 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::error::At;
+use sys::{At, Error, ErrorKind, Result, files, os, paths, text};
+
 use crate::install::{self, PACKAGE, VERSION};
 use crate::opencode::Settings;
 use crate::setup::Setup;
-use crate::system::{files, os, paths};
-use crate::{Error, ErrorKind, Result, config, project, session, text};
+use crate::{config, project, session};
 
 #[derive(Debug, Serialize)]
 pub struct Initialized {

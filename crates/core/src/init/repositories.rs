@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use crate::error::At;
+use sys::{At, Error, Result, files, paths, text};
+
+use crate::install;
 use crate::setup::Setup;
-use crate::system::{files, paths};
-use crate::{Error, Result, install, text};
 
 /// Below HOME. Folders for which macOS asks the user's consent, such as Documents, are left alone.
 const USUAL_FOLDERS: &[&str] =

@@ -3,15 +3,16 @@
 use std::path::Path;
 use std::time::Duration;
 
+use sys::{Error, ErrorKind, Result, files, text};
+
 use super::agent::{Agent, Place, Record};
 use super::directory::parse_name;
 use super::report::{Identity, Listed, Listing, Report, Status};
 use super::send::{self, Sender};
 use super::terminals::{self, Pane};
 use super::{MOST_RESULT_BYTES, MOST_RESULT_LINES, Mailbox, clipboard, envelope};
+use crate::Caller;
 use crate::setup::Setup;
-use crate::system::files;
-use crate::{Caller, Error, ErrorKind, Result, text};
 
 const DEFAULT_LINES: usize = 50;
 const LONGEST_WAIT_SECONDS: f64 = 600.0;

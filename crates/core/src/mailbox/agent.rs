@@ -5,17 +5,18 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use git::refs;
+use sys::lock::{Lock, Mode};
+use sys::{Error, Result, files, paths};
+
 use super::attendance::{self, Activity, Attendance};
 use super::conversation::Conversation;
 use super::inbox::Inbox;
 use super::report::Status;
 use super::{Circle, Mailbox, presence};
-use crate::git::{self, refs};
+use crate::Caller;
 use crate::session::{binding, plain_id};
-use crate::system::lock::{Lock, Mode};
-use crate::system::{files, paths};
 use crate::worktree::Worktree;
-use crate::{Caller, Error, Result};
 
 const VERSION: u32 = 1;
 /// Without the letters that pass for digits.

@@ -6,9 +6,7 @@
 use std::io::Write;
 use std::path::Path;
 
-use crate::Result;
-use crate::error::At;
-use crate::system::{files, os, paths};
+use sys::{At, Result, files, os, paths};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[repr(u8)]

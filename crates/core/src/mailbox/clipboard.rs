@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::system::program::Program;
+use sys::program::Program;
 
 pub(super) fn copy(text: &str) -> bool {
     let is_set = |variable| std::env::var_os(variable).is_some_and(|value| !value.is_empty());

@@ -7,10 +7,9 @@ use std::path::PathBuf;
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
+use sys::{At, Result, files, os, text};
+
 use super::envelope;
-use crate::error::At;
-use crate::system::{files, os};
-use crate::{Result, text};
 
 /// At twice this size, the file is cut back to it.
 const KEPT_BYTES: usize = 500_000;

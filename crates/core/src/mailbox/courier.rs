@@ -8,6 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use sys::{Result, files, text};
+
 use super::agent::{Agent, Record};
 use super::attendance::{Activity, Attendance};
 use super::conversation::Speaker;
@@ -17,8 +19,7 @@ use super::presence::{self, OnRing, Presence};
 use super::settings::WakeMode;
 use super::{Mailbox, envelope, is_enabled, terminals};
 use crate::setup::Setup;
-use crate::system::files;
-use crate::{Args, Caller, Result, text};
+use crate::{Args, Caller};
 
 /// The most that one turn is given. The rest follows when it is over.
 const ROOM_IN_A_TURN: usize = 2 * envelope::LARGEST_MESSAGE;

@@ -5,12 +5,12 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use sys::lock::{Lock, Mode};
+use sys::{Error, Result, files, paths, text};
+
 use super::agent::{Agent, Record};
 use super::settings::Reach;
 use super::{Circle, Mailbox};
-use crate::system::lock::{Lock, Mode};
-use crate::system::{files, paths};
-use crate::{Error, Result, text};
 
 const PREFIX: &str = "agent:";
 const LONGEST_NAME: usize = 40;

@@ -1,7 +1,8 @@
 //! The text that a model gets for a message: a header, a word on where it comes from, and the body.
 
+use sys::{Error, Result, text};
+
 use super::agent::Place;
-use crate::{Error, Result, text};
 
 /// In bytes.
 pub const LARGEST_MESSAGE: usize = 100_000;
@@ -122,7 +123,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded(1000))]
+        #![proptest_config(relay_testing::seeded(1000))]
 
         #[test]
         fn a_message_has_one_header_and_one_end(

@@ -8,9 +8,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::At;
-use crate::system::{files, os, paths};
-use crate::{Error, ErrorKind, Result};
+use sys::{At, Error, ErrorKind, Result, files, os, paths};
 
 const VERSION: u32 = 1;
 const LONGEST_QUEUE: usize = 200;

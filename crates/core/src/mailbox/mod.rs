@@ -39,8 +39,10 @@ pub(crate) use prune::prune;
 pub use report::{Answer, Identity, Listed, Listing, Report, Sent, Status};
 pub(crate) use settings::Messages;
 
+use sys::{Error, Result};
+
+use crate::session;
 use crate::setup::Setup;
-use crate::{Error, Result, session};
 
 /// The one tool that is also offered outside `general.home`.
 pub(crate) const TOOL: &str = "agent_comm";

@@ -11,11 +11,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use sys::lock::{Lock, Mode};
+use sys::{At, Result, files};
+
 use super::{Mailbox, random_id};
-use crate::Result;
-use crate::error::At;
-use crate::system::files;
-use crate::system::lock::{Lock, Mode};
 
 const POLL: Duration = Duration::from_millis(250);
 

@@ -3,11 +3,11 @@
 use std::path::Path;
 use std::time::Duration;
 
+use sys::files::{self, DAY};
+use sys::{Result, paths};
+
 use super::{Mailbox, presence};
-use crate::Result;
 use crate::setup::Setup;
-use crate::system::files::{self, DAY};
-use crate::system::paths;
 
 const KEPT_FOR: Duration = DAY.saturating_mul(30);
 

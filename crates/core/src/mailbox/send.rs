@@ -3,6 +3,9 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use sys::lock::pause;
+use sys::{Error, ErrorKind, Result};
+
 use super::actions::{Recipient, within_bounds};
 use super::agent::{Agent, Place, Record};
 use super::attendance::Activity;
@@ -12,8 +15,6 @@ use super::inbox::{self, Message, Stage};
 use super::report::{Answer, Sent, Status};
 use super::terminals::Pane;
 use super::{Mailbox, presence, random_id};
-use crate::system::lock::pause;
-use crate::{Error, ErrorKind, Result};
 
 /// How long a sender watches an idle recipient being woken, in order to report it.
 const TIME_TO_WAKE: Duration = Duration::from_secs(2);

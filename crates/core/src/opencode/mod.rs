@@ -8,11 +8,11 @@ use serde_json::Value;
 
 pub(crate) use settings_file::{Entry, SettingsFile};
 
-use crate::Result;
+use git::remote;
+use sys::{Result, files, paths};
+
 use crate::install::PACKAGE;
-use crate::project::remote;
 use crate::setup::Setup;
-use crate::system::{files, paths};
 
 /// In opencode's order: a later file's `plugin` list replaces an earlier one's.
 const SERVER_FILES: &[&str] = &["config.json", "opencode.json", "opencode.jsonc"];

@@ -6,8 +6,7 @@ use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstInputValue, CstNode, CstObject, CstRootNode};
 use serde_json::Value;
 
-use crate::system::files;
-use crate::{Error, ErrorKind, Result};
+use sys::{Error, ErrorKind, Result, files};
 
 const BOM: &str = "\u{feff}";
 const LARGEST_FILE: u64 = 4 << 20;

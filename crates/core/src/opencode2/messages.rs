@@ -6,11 +6,12 @@ use std::path::Path;
 use serde_json::json;
 use xxhash_rust::xxh3::xxh3_64;
 
+use sys::files;
+
 use super::in_worktrees;
 use crate::guard::{Args, Finished, ToolCall, after_tool};
 use crate::policy::Zone;
 use crate::session::{Caller, Session};
-use crate::system::files;
 
 /// What the model is to get in place of a message in the user's role.
 pub enum Revision {

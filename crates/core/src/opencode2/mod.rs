@@ -14,13 +14,14 @@ pub use names::Major;
 pub(crate) use names::permission_for;
 pub use shells::{OpenCommand, owner, twin};
 
+use sys::{Result, paths};
+
 use crate::config::{Effect, PermissionRule};
 use crate::context::skills;
 use crate::host::{self, HostConfig};
 use crate::output::saved;
 use crate::setup::Setup;
-use crate::system::paths;
-use crate::{Result, permissions, wildcard};
+use crate::{permissions, wildcard};
 
 /// What the host has at present.
 pub struct Facts {

@@ -2,7 +2,6 @@
 //!
 //! Whatever goes wrong, the output is shown as it came.
 
-mod engine;
 pub(crate) mod host_text;
 pub(crate) mod saved;
 mod settings;
@@ -11,14 +10,16 @@ use std::fs::File;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 
-pub(crate) use engine::Intent;
+pub(crate) use compress::Intent;
+
 pub(crate) use settings::{EngineChoice, Settings};
 
-use crate::error::At;
+use sys::{At, Error, Result};
+
+use crate::Major;
 use crate::hypa::RewriteRecord;
 use crate::session::{Caller, Session};
 use crate::setup::Setup;
-use crate::{Error, Major, Result};
 
 /// A smaller gain, in percent, is not worth a text that differs from what the program printed.
 const LEAST_GAIN: usize = 10;
@@ -91,7 +92,7 @@ pub(crate) fn present(caller: &Caller, ran: &Ran, rewrite: Option<&RewriteRecord
 }
 
 fn is_long(ran: &Ran) -> bool {
-    ran.output.len() >= engine::SHORTEST || ran.output_path.is_some()
+    ran.output.len() >= compress::SHORTEST || ran.output_path.is_some()
 }
 
 fn with_exit_note(text: &str, ran: &Ran) -> Option<String> {
@@ -145,7 +146,7 @@ fn from_file(settings: &Settings, ran: &Ran, tail: &str, whole: &Path) -> Result
         return Err(Error::input(format!("{} is not a file of at most {} GiB", whole.display(), LARGEST_FILE >> 30)));
     }
     let footer = footer(Some(whole));
-    let Some(room) = tail.len().checked_sub(footer.len()).filter(|room| *room >= engine::SHORTEST) else {
+    let Some(room) = tail.len().checked_sub(footer.len()).filter(|room| *room >= compress::SHORTEST) else {
         return Ok(None);
     };
     let failed = ran.exit_code != Some(0);

@@ -8,11 +8,11 @@ use std::time::Duration;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::Result;
+use sys::{Result, files, os, paths};
+
 use crate::session::Session;
 use crate::session::binding::SESSIONS;
 use crate::setup::Setup;
-use crate::system::{files, os, paths};
 
 const FOLDER: &str = "output";
 const TALLY: &str = "output-tally";

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::engine::{Engine, Pattern, Rule};
+use compress::{Engine, Pattern, Rule};
 
 #[derive(Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]

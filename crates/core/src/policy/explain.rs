@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use sys::{files, paths, text};
+
 use super::{HiddenBy, Policy, Zone};
-use crate::system::{files, paths};
-use crate::text;
 
 impl Policy<'_> {
     /// `real` is where `spelt` leads.

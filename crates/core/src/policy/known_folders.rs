@@ -3,8 +3,10 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use crate::setup::{Setup, folder_variable};
-use crate::system::paths;
+use sys::env::folder_variable;
+use sys::paths;
+
+use crate::setup::Setup;
 use crate::worktree::hooks::Environment;
 
 /// A package cache: writable, and made beforehand if one of its tools is about.

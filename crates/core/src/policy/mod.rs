@@ -12,19 +12,18 @@ mod rule;
 use std::hash::{Hash, Hasher};
 use std::path::{Path, PathBuf};
 
+use git::ignore::Ignores;
 pub(crate) use patterns::PathRules;
-use places::{Guarded, OPENCODES_CONFIG, PROGRAMS_ON_PATH};
 pub(crate) use places::{Places, ssh_control_folder};
+use sys::{Result, files, paths};
 
-pub use rule::Rule;
-
-use crate::Result;
 use crate::config::GitDir;
-use crate::git::ignore::Ignores;
 use crate::setup::Setup;
-use crate::system::{files, paths};
 use crate::worktree::Worktree;
 use crate::worktree::hooks::Environment;
+use places::{Guarded, OPENCODES_CONFIG, PROGRAMS_ON_PATH};
+
+pub use rule::Rule;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Zone<'a> {

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
+use sys::{Error, ErrorKind, Result, files, paths, text};
+
 use crate::config::{Guard, PathPattern};
-use crate::system::{files, paths};
 use crate::wildcard::has_wildcard;
-use crate::{Error, ErrorKind, Result, text};
 
 /// How many folder entries are looked at to turn globs into paths that a kernel can hide.
 const MOST_ENTRIES: usize = 5000;
@@ -187,7 +187,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded(200))]
+        #![proptest_config(relay_testing::seeded(200))]
 
         #[test]
         fn a_plain_path_covers_its_contents_and_no_neighbour(name in "[a-c 中+()$]{1,6}", more in "[a-c-]{1,3}") {

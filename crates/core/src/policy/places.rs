@@ -4,12 +4,14 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use sys::env::folder_variable;
+use sys::files;
+use sys::paths::{self, Resolver};
+
 use super::known_folders::{self, CACHES, expand};
 use super::patterns::{PathRules, Patterns};
 use crate::install;
-use crate::setup::{Setup, folder_variable};
-use crate::system::paths::Resolver;
-use crate::system::{files, paths};
+use crate::setup::Setup;
 
 pub(crate) const OPENCODES_CONFIG: &str = "opencode's configuration";
 pub(crate) const PROGRAMS_ON_PATH: &str = "a folder of programs on PATH";

@@ -4,10 +4,11 @@ use std::path::Path;
 
 use serde::Serialize;
 
+use sys::paths;
+
 use super::patterns::Patterns;
 use super::{HiddenBy, Policy, Zone};
 use crate::config::PathPattern;
-use crate::system::paths;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Rule {

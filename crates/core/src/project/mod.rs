@@ -3,7 +3,6 @@
 mod register;
 pub(crate) mod registry;
 mod relocate;
-pub(crate) mod remote;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -13,11 +12,12 @@ use serde::Serialize;
 pub use register::{Registered, Registration, register_project};
 pub(crate) use relocate::finish_interrupted_moves;
 
+use sys::{Error, Result, files, parallel, paths, text};
+
 use crate::config::{BaseBranch, Commands, Config};
+use crate::session;
 use crate::setup::Setup;
-use crate::system::{files, parallel, paths};
 use crate::work::overview;
-use crate::{Error, Result, session, text};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Project {

@@ -3,17 +3,17 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use git::{Git, remote};
+use sys::lock::{Lock, Mode};
+use sys::{At, Error, Result, files, paths, text};
+
 use super::registry::{self, Entry, Registry};
-use super::{Project, relocate, remote};
+use super::{Project, relocate};
+use crate::Progress;
 use crate::config::ProjectId;
-use crate::error::At;
-use crate::git::{self, Git};
 use crate::policy::{Policy, Zone};
 use crate::session::{Caller, Session, Switched, switch};
 use crate::setup::Setup;
-use crate::system::lock::{Lock, Mode};
-use crate::system::{files, paths};
-use crate::{Error, Progress, Result, text};
 
 const CLONE_LIMIT: Duration = Duration::from_secs(1800);
 const LONGEST_NAME: usize = 200;
@@ -53,8 +53,7 @@ pub fn register_project(caller: &Caller, request: &Registration, progress: Progr
     let spelt = paths::absolute(dir, base, &setup.home);
     let is_url = remote::is_url(dir) && !spelt.exists();
 
-    let default_id =
-        || registry::id_from(&if is_url { remote::clone_name(dir).into() } else { paths::name_of(&spelt) });
+    let default_id = || registry::id_from(&if is_url { bash::clone_name(dir).into() } else { paths::name_of(&spelt) });
     let id = request.id.clone().filter(|id| !id.is_empty()).unwrap_or_else(default_id);
     let id = ProjectId::try_from(id).map_err(Error::input)?.0;
     let name = request.name.as_deref().map(str::trim).filter(|name| !name.is_empty());

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Result;
+use sys::lock::{Lock, Mode};
+use sys::{Result, files};
+
 use crate::config::{Config, ProjectId};
-use crate::system::files;
-use crate::system::lock::{Lock, Mode};
 
 /// Long enough for someone else's move across file systems.
 const PATIENCE: Duration = Duration::from_secs(600);

@@ -6,14 +6,12 @@
 use std::io::ErrorKind as IoKind;
 use std::path::{Path, PathBuf};
 
+use git::{Git, remote};
+use sys::os::Stat;
+use sys::{At, Error, ErrorKind, Result, copy, files, paths};
+
 use super::registry::{Entry, Registry};
-use super::remote;
-use crate::error::At;
-use crate::git::{self, Git};
 use crate::setup::Setup;
-use crate::system::os::Stat;
-use crate::system::{copy, files, paths};
-use crate::{Error, ErrorKind, Result};
 
 /// Returns what the user should know about the move.
 pub(super) fn relocate(setup: &Setup, registry: &mut Registry, entry: Entry, source: &Path) -> Result<Vec<String>> {

@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
-use relay_shell::Backend;
+use relay_sandbox::Backend;
+
+use sys::{os, paths};
 
 use crate::policy::{Policy, Zone};
-use crate::system::{os, paths};
 
 const READ_ONLY: &[&str] = &["read-only file system", "erofs"];
 const DENIED: &[&str] = &["permission denied", "eacces", "operation not permitted", "eperm", "resource busy"];

@@ -4,21 +4,19 @@
 //! Beside the link is the plan for commands that come without a ticket.
 
 use std::collections::BTreeMap;
-use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
-use relay_shell::{DEFAULT_PLAN, Plan};
+use relay_sandbox::{DEFAULT_PLAN, Plan};
 use xxhash_rust::xxh3::xxh3_64;
 
+use sys::{At, Result, files, os, paths};
+
 use super::{Sandbox, plan};
-use crate::error::At;
+use crate::install;
 use crate::policy::Policy;
 use crate::setup::Setup;
-use crate::system::{files, os, paths};
 use crate::worktree::hooks::Environment;
-use crate::{Result, install};
 
 pub(crate) const TICKETS: &str = "tickets";
 
@@ -83,13 +81,6 @@ pub(crate) fn refresh(setup: &Setup, directory: &Path, link: &Path) -> Result<()
 
 pub(super) fn tickets(setup: &Setup) -> Result<PathBuf> {
     setup.secure_state().map(|()| setup.state(TICKETS))
-}
-
-pub(super) fn write_ticket(folder: &Path, plan: &[u8]) -> Result<PathBuf> {
-    static ISSUED: AtomicU64 = AtomicU64::new(0);
-    let ticket = folder.join(format!("{}-{}", std::process::id(), ISSUED.fetch_add(1, Ordering::Relaxed)));
-    files::in_parent(&ticket, || std::fs::File::create(&ticket)?.write_all(plan)).at(&ticket)?;
-    Ok(ticket)
 }
 
 fn ignored_marker(link: &Path) -> PathBuf {

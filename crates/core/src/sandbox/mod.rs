@@ -7,54 +7,36 @@ mod status;
 mod variables;
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::PathBuf;
 
-use relay_shell::{Backend, Plan, TICKET_VARIABLE};
+use relay_sandbox::{Backend, Plan, TICKET_VARIABLE};
 
 pub(crate) use plan::access;
 pub(crate) use status::Sandbox;
 
+use sys::Result;
+use sys::confinement::Confinement;
+
+use crate::install;
 use crate::policy::Policy;
 use crate::session::{Caller, Session};
 use crate::setup::Setup;
 use crate::worktree::Worktree;
 use crate::worktree::hooks::Environment;
-use crate::{Result, install};
 
 /// A policy, ready to be applied to one program after another.
-pub(crate) struct Confinement {
-    plan: Arc<Plan>,
-    launcher: PathBuf,
-    tickets: PathBuf,
-    /// What tools need to be told in order to work under this back end.
-    pub variables: Vec<(&'static str, String)>,
+fn confinement(policy: &Policy, backend: Backend, environment: &Environment, command: &str) -> Result<Confinement> {
+    plan::prepare_folders(policy, environment);
+    let plan = plan::from_policy(policy, backend)?;
+    let variables = variables::for_tools(policy, &plan, environment, command);
+    Ok(Confinement { plan, launcher: install::launcher(), tickets: launcher::tickets(policy.setup)?, variables })
 }
 
-impl Confinement {
-    fn new(policy: &Policy, backend: Backend, environment: &Environment, command: &str) -> Result<Self> {
-        plan::prepare_folders(policy, environment);
-        let plan = plan::from_policy(policy, backend)?;
-        let variables = variables::for_tools(policy, &plan, environment, command);
-        Ok(Self { plan, launcher: install::launcher(), tickets: launcher::tickets(policy.setup)?, variables })
-    }
-
-    /// For the plugin's own programs in a worktree. `None` where the agent's commands are unconfined too.
-    pub fn of_worktree(setup: &Setup, worktree: &Worktree, also: &[PathBuf]) -> Result<Option<Self>> {
-        let policy = Policy::new(setup, &setup.home, Some(worktree)).also_owning(also);
-        Sandbox::of_machine(setup)
-            .backend()?
-            .map(|backend| Self::new(&policy, backend, &Environment::new(), ""))
-            .transpose()
-    }
-
-    pub fn launcher(&self) -> &Path {
-        &self.launcher
-    }
-
-    pub fn ticket_for(&self, program: &Path) -> Result<PathBuf> {
-        launcher::write_ticket(&self.tickets, &self.plan.encode_for(program))
-    }
+/// For the plugin's own programs in a worktree. `None` where the agent's commands are unconfined too.
+pub(crate) fn confine_to(setup: &Setup, worktree: &Worktree, also: &[PathBuf]) -> Result<Option<Confinement>> {
+    let policy = Policy::new(setup, &setup.home, Some(worktree)).also_owning(also);
+    let backend = Sandbox::of_machine(setup).backend()?;
+    backend.map(|backend| confinement(&policy, backend, &Environment::new(), "")).transpose()
 }
 
 /// Who wrote a shell command.
@@ -78,7 +60,9 @@ pub fn shell_environment(caller: &Caller, issuer: Issuer, command: &str) -> Resu
     let unconfined = |setup: &Setup| {
         shell
             .as_ref()
-            .map(|shell| launcher::write_ticket(&launcher::tickets(setup)?, &Plan::unconfined(shell.clone()).encode()))
+            .map(|shell| {
+                sys::confinement::write_ticket(&launcher::tickets(setup)?, &Plan::unconfined(shell.clone()).encode())
+            })
             .transpose()
     };
     let session = match Session::of(caller) {
@@ -103,7 +87,7 @@ pub fn shell_environment(caller: &Caller, issuer: Issuer, command: &str) -> Resu
 
     let policy = session.policy(bound.as_ref());
     plan::prepare_caches_named_in(&policy, command, &variables);
-    let confinement = Confinement::new(&policy, backend, &variables, command)?;
+    let confinement = confinement(&policy, backend, &variables, command)?;
     variables.extend(confinement.variables.iter().map(|(name, value)| ((*name).to_owned(), value.clone())));
     Ok(with_ticket(variables, Some(confinement.ticket_for(shell)?)))
 }

@@ -5,14 +5,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use relay_shell::{Access, Backend, Plan, Rule};
+use relay_sandbox::{Access, Backend, Plan, Rule};
 
-use crate::Result;
+use git::refs;
+use sys::{Result, files, paths};
+
 use crate::config::GitDir;
-use crate::git::refs;
 use crate::policy::known_folders::{CACHES, Cache, configured_caches};
 use crate::policy::{Policy, Zone};
-use crate::system::{files, paths};
 use crate::worktree::Worktree;
 use crate::worktree::hooks::{Environment, variable_in};
 

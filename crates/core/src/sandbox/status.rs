@@ -4,13 +4,15 @@ use std::path::Path;
 use std::time::Instant;
 
 use parking_lot::Mutex;
-use relay_shell::{Backend, PROBE_FLAG};
+use relay_sandbox::{Backend, PROBE_FLAG};
+
+use sys::program::Program;
+use sys::{Error, ErrorKind, Result};
 
 use super::launcher;
 use crate::config::SandboxChoice;
+use crate::install;
 use crate::setup::Setup;
-use crate::system::program::Program;
-use crate::{Error, ErrorKind, Result, install};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Sandbox {

@@ -2,12 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use relay_shell::{Backend, Plan};
+use relay_sandbox::{Backend, Plan};
+
+use sys::{files, os, paths};
 
 use crate::config::GitDir;
 use crate::policy::Policy;
 use crate::policy::known_folders::{default_pnpm_store, expand};
-use crate::system::{files, os, paths};
 use crate::worktree::hooks::{Environment, variable_in};
 
 /// In a shared git directory `gc`, which git also starts by itself, would rewrite the user's refs and reflogs.

@@ -6,12 +6,11 @@ use std::time::Duration;
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
-use crate::error::At;
+use sys::lock::{Lock, Mode};
+use sys::{At, Error, ErrorKind, Result, files};
+
 use crate::setup::Setup;
-use crate::system::files;
-use crate::system::lock::{Lock, Mode};
 use crate::worktree::hooks::Environment;
-use crate::{Error, ErrorKind, Result};
 
 const VERSION: u32 = 1;
 /// Holds a folder for each session, with all that is kept for it but its binding.

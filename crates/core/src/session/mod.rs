@@ -10,15 +10,16 @@ use std::sync::Arc;
 
 pub use switch::Switched;
 
+use sys::lock::Lock;
+use sys::{Error, ErrorKind, Result, files, paths};
+
 use crate::authorship::Log;
 use crate::policy::{Policy, Zone};
 use crate::sandbox::Sandbox;
 use crate::setup::Setup;
-use crate::system::lock::Lock;
-use crate::system::{files, paths};
 use crate::worktree::Worktree;
 use crate::worktree::hooks::{Environment, WORKTREE_VARIABLE, variable_in};
-use crate::{Error, ErrorKind, Major, Result, hypa, output};
+use crate::{Major, hypa, output};
 
 const LONGEST_ID: usize = 128;
 

@@ -4,14 +4,15 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
+use sys::lock::Lock;
+use sys::{Error, ErrorKind, Result, files};
+
 use super::binding::{self, Binding};
 use super::{Caller, Session, turn};
+use crate::Progress;
 use crate::project::{self, Project};
 use crate::setup::Setup;
-use crate::system::files;
-use crate::system::lock::Lock;
 use crate::worktree::{Locked, Worktree, name};
-use crate::{Error, ErrorKind, Progress, Result};
 
 #[derive(Debug, Serialize)]
 pub struct Switched {

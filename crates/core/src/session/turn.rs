@@ -9,6 +9,9 @@ use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::Mutex;
 
+use sys::lock::{Lock, Mode};
+use sys::{Result, files, text};
+
 use super::{Bound, Caller, Session, activity, binding, plain_id};
 use crate::authorship::{TurnLabel, time_of};
 use crate::checkpoint::{self, Settled};
@@ -16,10 +19,8 @@ use crate::config::EndOfSession;
 use crate::edits::Edits;
 use crate::sandbox::launcher;
 use crate::setup::Setup;
-use crate::system::files;
-use crate::system::lock::{Lock, Mode};
 use crate::worktree::{Locked, Worktree};
-use crate::{Progress, Result, cleanup, context, text};
+use crate::{Progress, cleanup, context};
 
 const REQUEST_WORDS: usize = 10;
 const REQUEST_CHARS: usize = 60;

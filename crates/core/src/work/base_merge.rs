@@ -8,11 +8,12 @@ use std::path::Path;
 use bstr::BString;
 use git2::{Oid, Tree};
 
+use git::merge::{self, Merged};
+use git::{Git, index, refs, tree};
+use sys::{Error, Result};
+
 use super::standing::Standing;
-use crate::git::merge::{self, Merged};
-use crate::git::{self, Git, index, refs, tree};
 use crate::worktree::base;
-use crate::{Error, Result};
 
 pub(super) struct BaseMerge<'a> {
     pub committed: Merged,

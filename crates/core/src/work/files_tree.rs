@@ -6,15 +6,15 @@ use bstr::{BStr, BString, ByteSlice};
 use git2::build::TreeUpdateBuilder;
 use git2::{FileMode, Index, ObjectFormat, Oid};
 
+use git::ignore::Ignores;
+use git::index_file::{self, Item, Parsed};
+use git::{conversions, tree};
+use sys::os::Stat;
+use sys::{Result, files, paths};
+
 use super::standing::Standing;
-use crate::Result;
 use crate::checkpoint;
 use crate::checkpoint::snapshot::{self, Snapshot, Version, fingerprint};
-use crate::git::ignore::Ignores;
-use crate::git::index_file::{self, Item, Parsed};
-use crate::git::{self, conversions, tree};
-use crate::system::os::Stat;
-use crate::system::{files, paths};
 
 pub(super) const LARGEST_READ: u64 = 4 << 20;
 const MOST_READ: u64 = 8 << 20;
@@ -58,7 +58,7 @@ pub(super) fn build(standing: &Standing, wanted: Wanted) -> Result<Oid> {
         return Ok(tree);
     }
     let tree = by_git(standing)?.into_tree(standing, wanted, Conversions::AskGit)?;
-    tree.ok_or_else(|| crate::Error::git("the files changed while they were being looked at. Try again"))
+    tree.ok_or_else(|| sys::Error::git("the files changed while they were being looked at. Try again"))
 }
 
 /// What to do about a file that a filter or line endings may change on its way into git.

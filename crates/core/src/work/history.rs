@@ -4,15 +4,17 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::time::{Duration, SystemTime};
 
+use git::refs;
+use sys::{Result, text};
+
 use super::Report;
 use crate::checkpoint::contents::{LARGEST_FILE, MOST_AT_ONCE};
 use crate::checkpoint::coverage::MOST_IGNORED_ENTRIES;
 use crate::checkpoint::journal::{Checkpoint, Journal};
 use crate::checkpoint::snapshot::NotKept;
 use crate::checkpoint::undo::{self, Spared, Undone};
-use crate::git::{self, refs};
+use crate::cleanup;
 use crate::worktree::{Locked, Worktree};
-use crate::{Result, cleanup, text};
 
 const MOST_LISTED: usize = 15;
 

@@ -4,16 +4,16 @@
 
 use git2::{Oid, Repository};
 
+use git::switch_files::FileSwitch;
+use git::transaction::Transaction;
+use git::transfer::Transfer;
+use git::{Git, index, merge, merged, refs};
+use sys::{Result, files, paths, text};
+
 use super::Report;
 use super::standing::Standing;
 use crate::config::GitDir;
-use crate::git::switch_files::FileSwitch;
-use crate::git::transaction::Transaction;
-use crate::git::transfer::Transfer;
-use crate::git::{self, Git, index, merge, merged, refs};
-use crate::system::{files, paths};
 use crate::worktree::{Locked, base};
-use crate::{Result, text};
 
 /// What an agent is told where it may not merge.
 pub(super) fn other_ways(worktree: &Locked) -> Report {

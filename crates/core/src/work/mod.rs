@@ -18,14 +18,14 @@ pub use overview::{Overview, State, list_worktrees};
 pub use status::{FileChange, Overlap, Status};
 pub use update::OnConflict;
 
-use crate::checkpoint;
-use crate::git::{Git, tree};
+use git::{Git, tree};
+use sys::processes::OpenPaths;
+use sys::{Error, ErrorKind, Result, files, paths, text};
+
 use crate::session::{self, Caller, Session, binding, turn};
 use crate::setup::Setup;
-use crate::system::processes::OpenPaths;
-use crate::system::{files, paths};
 use crate::worktree::{Locked, Worktree};
-use crate::{Error, ErrorKind, Progress, Result, cleanup, edits, text};
+use crate::{Progress, checkpoint, cleanup, edits};
 use standing::Standing;
 
 #[derive(Clone, Debug, PartialEq)]

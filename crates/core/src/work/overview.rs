@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use sys::lock::Lock;
+use sys::{Result, files, parallel, text};
+
 use super::standing::Standing;
+use crate::cleanup;
 use crate::setup::Setup;
-use crate::system::lock::Lock;
-use crate::system::{files, parallel};
 use crate::worktree::{Worktree, spare};
-use crate::{Result, cleanup, text};
 
 /// For each project.
 const MOST_UNFINISHED: usize = 10;

@@ -4,14 +4,13 @@ use std::cell::OnceCell;
 
 use git2::{Diff, DiffFindOptions, DiffOptions, Index, Oid, Repository, Tree};
 
+use git::{Git, merged, tree};
+use sys::confinement::Confinement;
+use sys::{At, Result, files, paths};
+
 use super::files_tree::{self, Wanted};
-use crate::Result;
 use crate::cleanup::history;
-use crate::error::At;
-use crate::git::{self, Git, merged, tree};
-use crate::sandbox::Confinement;
 use crate::setup::Setup;
-use crate::system::{files, paths};
 use crate::worktree::{Worktree, base};
 
 /// Looking changes nothing: the repository sees the main copy's newest objects, and keeps its own writes in memory.
@@ -65,7 +64,7 @@ impl<'a> Standing<'a> {
         files::write(&objects.join("info/alternates"), sources.join(&b'\n'))?;
         files::make_folder(&objects.join("pack"))?;
         self.own.odb()?.add_disk_alternate(&objects.to_string_lossy())?;
-        let confinement = Confinement::of_worktree(self.setup, self.worktree, &[folder.path().into()])?;
+        let confinement = crate::sandbox::confine_to(self.setup, self.worktree, &[folder.path().into()])?;
         Ok(self.trial.get_or_init(|| Trial { folder, confinement }))
     }
 
@@ -150,7 +149,7 @@ impl<'a> Standing<'a> {
             .skip(1)
             .filter(|(_, folder)| worktree.workdir.join(folder).join(".git").exists())
         {
-            let confinement = Confinement::of_worktree(self.setup, worktree, &[])?;
+            let confinement = crate::sandbox::confine_to(self.setup, worktree, &[])?;
             let git = Git::on_files(&git_dir, &worktree.workdir.join(&folder), confinement.as_ref());
             dirty.extend(
                 (!git.slow(["status", "--porcelain"]).checked()?.stdout.is_empty())

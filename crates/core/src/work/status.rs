@@ -7,17 +7,17 @@ use bstr::ByteSlice;
 use git2::{Delta, Diff, DiffOptions, Patch, Tree};
 use serde::Serialize;
 
+use git::index_file::{self, Item};
+use git::{refs, tree};
+use sys::os::Stat;
+use sys::{Error, Result, paths, text};
+
 use super::base_merge::BaseMerge;
 use super::files_tree::{self, Wanted};
 use super::standing::Standing;
 use super::{Report, overview};
-use crate::git::index_file::{self, Item};
-use crate::git::{self, refs, tree};
 use crate::policy::Policy;
-use crate::system::os::Stat;
-use crate::system::paths;
 use crate::worktree::Worktree;
-use crate::{Error, Result, text};
 
 const FILES_IN_STATUS: usize = 20;
 const FILES_IN_SUMMARY: usize = 100;

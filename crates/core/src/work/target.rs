@@ -1,11 +1,11 @@
 //! Finds the worktree that a name means.
 
+use sys::{Error, Result, paths, text};
+
 use super::overview::worktrees_of;
 use crate::session::{self, Session};
 use crate::setup::Setup;
-use crate::system::paths;
 use crate::worktree::{Worktree, name};
-use crate::{Error, Result, text};
 
 /// Returns it, and whether it is the one that the session holds.
 pub(crate) fn find(setup: &Setup, session: Option<&Session>, given: Option<&str>) -> Result<(Worktree, bool)> {

@@ -6,18 +6,18 @@ use std::path::Path;
 use bstr::ByteSlice;
 use git2::Oid;
 
+use git::settings::Settings;
+use git::switch_files::FileSwitch;
+use git::transaction::Transaction;
+use git::{Git, index, merge, refs, tree};
+use sys::{Error, Result, paths, text};
+
 use super::Report;
 use super::base_merge::BaseMerge;
 use super::files_tree::Wanted;
 use super::standing::Standing;
 use crate::authorship::Log;
-use crate::git::settings::Settings;
-use crate::git::switch_files::FileSwitch;
-use crate::git::transaction::Transaction;
-use crate::git::{self, Git, index, merge, refs, tree};
-use crate::system::paths;
 use crate::worktree::{Locked, fetch};
-use crate::{Error, Result, text};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum OnConflict {

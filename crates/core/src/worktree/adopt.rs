@@ -4,14 +4,14 @@ use std::path::PathBuf;
 
 use git2::Repository;
 
+use git::settings::Settings;
+use git::{Git, refs};
+use sys::{Error, Result, files, paths};
+
 use super::git_dir::read_link;
 use super::{Locked, Record, Worktree, base, mirror, open_main_copy};
-use crate::git::settings::Settings;
-use crate::git::{Git, refs};
 use crate::project::Project;
 use crate::setup::Setup;
-use crate::system::{files, paths};
-use crate::{Error, Result};
 
 impl Worktree {
     /// The record that it would have, or `None` if it is neither kind.

@@ -2,11 +2,12 @@
 
 use git2::{Oid, Repository};
 
+use git::{Git, refs};
+use sys::program::Program;
+use sys::{Error, Result, text};
+
 use crate::config::BaseBranch;
-use crate::git::{self, Git, refs};
 use crate::project::Project;
-use crate::system::program::Program;
-use crate::{Error, Result, text};
 
 const COMMAND_LIMIT: std::time::Duration = std::time::Duration::from_secs(30);
 

@@ -2,13 +2,13 @@
 
 use git2::Repository;
 
-use super::base::Base;
-use super::{Locked, Readying, Record, base, fetch, git_dir, mirror, open_main_copy, spare};
+use git::settings::Settings;
+use git::{Git, refs};
+use sys::{Error, Result, files};
+
+use super::base::{self, Base};
+use super::{Locked, Readying, Record, fetch, git_dir, mirror, open_main_copy, spare};
 use crate::config::GitDir;
-use crate::git::settings::Settings;
-use crate::git::{self, Git, refs};
-use crate::system::files;
-use crate::{Error, Result};
 
 impl Locked<'_> {
     pub(super) fn create(&mut self) -> Result<()> {

@@ -1,11 +1,11 @@
 //! Brings a worktree, from whatever state it is in, to where an agent can work in it.
 
+use git::Git;
+use sys::{Result, files, paths, text};
+
 use super::mirror::Mirror;
 use super::{Locked, Readying, open_main_copy};
 use crate::config::GitDir;
-use crate::git::{self, Git};
-use crate::system::{files, paths};
-use crate::{Result, text};
 
 impl Locked<'_> {
     /// Returns whether the worktree had to be made.

@@ -5,13 +5,14 @@ use std::time::{Duration, SystemTime};
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
-use crate::git::Git;
-use crate::git::settings::Settings;
+use git::Git;
+use git::settings::Settings;
+use sys::lock::{Lock, Mode};
+use sys::{Error, Result, files};
+
+use crate::Progress;
 use crate::project::Project;
 use crate::setup::Setup;
-use crate::system::files;
-use crate::system::lock::{Lock, Mode};
-use crate::{Error, Progress, Result};
 
 #[derive(Serialize, Deserialize)]
 struct LastFetch {

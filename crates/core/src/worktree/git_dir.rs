@@ -4,13 +4,12 @@ use std::path::{Path, PathBuf};
 
 use git2::{Oid, Repository};
 
+use git::settings::{self, Setting, Settings};
+use git::{Git, refs};
+use sys::{At, Error, Result, copy, files, paths};
+
 use super::{Locked, Worktree};
 use crate::config::GitDir;
-use crate::error::At;
-use crate::git::settings::{self, Setting, Settings};
-use crate::git::{self, Git, refs};
-use crate::system::{copy, files, paths};
-use crate::{Error, Result};
 
 /// Keeps `git worktree prune` away while the files are not in their place.
 const LOCK_REASON: &str = "put away by opencode-relay";

@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use git::Git;
+use sys::confinement::Confinement;
+use sys::program::Program;
+use sys::{Error, Result, text};
+
 use super::{Locked, Worktree};
-use crate::git::Git;
-use crate::sandbox::Confinement;
-use crate::system::program::Program;
-use crate::{Error, Result, command, text};
 
 const ON_SWITCH_LIMIT: Duration = Duration::from_secs(30);
 pub(crate) const WORKTREE_VARIABLE: &str = "OPENCODE_RELAY_WORKTREE";
@@ -108,7 +109,7 @@ impl Locked<'_> {
                 failures.push(format!("on_switch failed. {} {}", label(command), output.failure()));
                 continue;
             }
-            for (name, value) in command::assignments(&String::from_utf8_lossy(&output.stdout)) {
+            for (name, value) in bash::assignments(&String::from_utf8_lossy(&output.stdout)) {
                 // opencode can add variables to a command but not take one away, so an unset one is emptied.
                 match value.or_else(|| std::env::var_os(&name).map(|_| String::new())) {
                     Some(value) if value.contains('\0') || name.len() + value.len() >= LONGEST_VARIABLE => {

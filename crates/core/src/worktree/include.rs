@@ -6,15 +6,14 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 
+use git::Git;
+use git::ignore::{Ignores, Rules};
+use sys::os::{self, Stat};
+use sys::{At, Result, copy, files, parallel, paths};
+
 use super::{Locked, Worktree};
-use crate::Result;
 use crate::cleanup::build_output;
-use crate::error::At;
-use crate::git::Git;
-use crate::git::ignore::{Ignores, Rules};
 use crate::policy::{Policy, Zone};
-use crate::system::os::{self, Stat};
-use crate::system::{copy, files, parallel, paths};
 
 const LIST: &str = ".worktreeinclude";
 const LARGEST_SCRIPT: u64 = 1 << 20;

@@ -36,14 +36,15 @@ use std::time::Duration;
 use git2::Repository;
 use serde::{Deserialize, Serialize};
 
+use git::refs;
+use sys::confinement::Confinement;
+use sys::lock::{Lock, Mode};
+use sys::{Error, Result, files, paths};
+
+use crate::Progress;
 use crate::config::GitDir;
-use crate::git::{self, refs};
 use crate::project::Project;
-use crate::sandbox::Confinement;
 use crate::setup::Setup;
-use crate::system::lock::{Lock, Mode};
-use crate::system::{files, paths};
-use crate::{Error, Progress, Result};
 
 const RECORD_VERSION: u32 = 1;
 pub(crate) const OWN_FOLDER: &str = ".relay";
@@ -296,7 +297,7 @@ impl Locked<'_> {
 
     /// For programs that the plugin runs on the worktree, which may also write to `also`.
     pub fn confinement(&self, also: &[PathBuf]) -> Result<Option<Confinement>> {
-        Confinement::of_worktree(self.setup, self, also)
+        crate::sandbox::confine_to(self.setup, self, also)
     }
 
     /// Turns the failure of a step that the worktree can do without into a note.

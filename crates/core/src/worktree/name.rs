@@ -2,11 +2,12 @@
 
 use unicode_normalization::UnicodeNormalization;
 
+use git::refs;
+use sys::{Error, Result, text};
+
 use super::{Worktree, open_main_copy};
-use crate::git::refs;
 use crate::project::Project;
 use crate::setup::Setup;
-use crate::{Error, Result, text};
 
 /// Leaves room for git's and our own suffixes within a file name's 255 bytes.
 const LONGEST: usize = 200;
@@ -107,7 +108,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded(2000))]
+        #![proptest_config(relay_testing::seeded(2000))]
 
         #[test]
         fn an_accepted_name_is_one_folder_and_a_valid_branch(given in "[a-b./\\\\ ~^:@{*\\-\0中]{0,6}(\\.lock)?") {

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use xxhash_rust::xxh3::xxh3_64;
 
+use sys::lock::{Lock, Mode};
+use sys::{Error, ErrorKind, Result, files, paths};
+
 use super::{Locked, Worktree};
-use crate::system::lock::{Lock, Mode};
-use crate::system::{files, paths};
-use crate::{Error, ErrorKind, Result};
 
 /// Above the ports that tools default to, and below those that kernels hand out.
 const FIRST: u16 = 20_000;

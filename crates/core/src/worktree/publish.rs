@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use git2::{Oid, Repository};
 
+use git::transfer::Transfer;
+use git::{packed_refs, refs};
+use sys::{Result, files};
+
 use super::{Locked, Worktree};
-use crate::Result;
 use crate::config::GitDir;
-use crate::git::transfer::Transfer;
-use crate::git::{self, packed_refs, refs};
-use crate::system::files;
 
 impl Locked<'_> {
     pub fn publish(&mut self) -> Result<()> {

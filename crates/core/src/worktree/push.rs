@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use git2::{Oid, Repository};
 
+use git::{Git, refs};
+use sys::{Error, Result};
+
 use super::{Locked, base};
 use crate::config::GitDir;
-use crate::git::{self, Git, refs};
-use crate::{Error, Result};
 
 /// The host waits for this before it exits.
 const LIMIT: Duration = Duration::from_secs(120);

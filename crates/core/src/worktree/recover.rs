@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use git::transaction::{self, Transaction};
+use sys::Result;
+use sys::lock::{Lock, Mode};
+
 use super::{Locked, PATIENCE, Worktree};
-use crate::Result;
-use crate::git::transaction::{self, Transaction};
-use crate::system::lock::{Lock, Mode};
 
 impl Worktree {
     fn change_plan(&self) -> PathBuf {
@@ -43,7 +44,7 @@ impl Locked<'_> {
             self.attempt("end an interrupted merge in the main copy", |this| {
                 match this.lock_main_copy_within(Duration::ZERO) {
                     // That merge is still running.
-                    Err(error) if error.kind == crate::ErrorKind::Busy => Ok(()),
+                    Err(error) if error.kind == sys::ErrorKind::Busy => Ok(()),
                     other => other.map(drop),
                 }
             });

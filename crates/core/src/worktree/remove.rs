@@ -4,12 +4,11 @@ use std::path::PathBuf;
 
 use git2::Oid;
 
+use git::refs;
+use sys::{At, Result, files};
+
 use super::{Locked, Readying, Record};
-use crate::Result;
 use crate::config::GitDir;
-use crate::error::At;
-use crate::git::{self, refs};
-use crate::system::files;
 
 pub(crate) const TRASH: &str = "trash";
 

@@ -10,16 +10,15 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 
+use git::tree::{self, Entry};
+use git::{Git, checkout, index};
+use sys::confinement::Confinement;
+use sys::os::{self, Stat};
+use sys::{At, Result, copy, files, parallel, paths, text};
+
 use super::{Locked, Readying, Worktree};
 use crate::cleanup::edited_output;
 use crate::cleanup::survey::{Reproducible, Survey};
-use crate::error::At;
-use crate::git::tree::{self, Entry};
-use crate::git::{Git, checkout, index};
-use crate::sandbox::Confinement;
-use crate::system::os::{self, Stat};
-use crate::system::{copy, files, parallel, paths};
-use crate::{Result, text};
 
 /// `on_create` could overwrite a saved file, so each one up to this size is put back after it.
 const LARGEST_GUARDED: u64 = 16 << 20;

@@ -12,20 +12,20 @@ use git2::Oid;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
+use git::checkout::{self, HeadStart, LaidOut};
+use git::settings::Settings;
+use git::{Git, index, tree};
+use sys::lock::{Lock, Mode};
+use sys::os::Stat;
+use sys::program::Program;
+use sys::{At, Error, Result, copy, files, parallel, paths};
+
 use super::{Locked, OWN_FOLDER, Worktree, open_main_copy};
 use crate::checkpoint::listing;
 use crate::checkpoint::snapshot::{self, Version, fingerprint};
 use crate::cleanup::survey::{Reproducible, Survey};
-use crate::error::At;
-use crate::git::checkout::{self, HeadStart, LaidOut};
-use crate::git::settings::Settings;
-use crate::git::{self, Git, index, tree};
 use crate::setup::Setup;
-use crate::system::lock::{Lock, Mode};
-use crate::system::os::Stat;
-use crate::system::program::Program;
-use crate::system::{copy, files, parallel, paths};
-use crate::{Error, Result, install, project};
+use crate::{install, project};
 
 /// The hidden subcommand that makes one.
 pub const SPARE_COMMAND: &str = "make-spare";

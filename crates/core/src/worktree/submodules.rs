@@ -5,15 +5,15 @@ use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use git::Git;
+use git::checkout::{self, HeadStart};
+use git::settings::{self, Settings};
+use git::tree::{self, Entry};
+use sys::confinement::Confinement;
+use sys::{Result, files, paths, text};
+
 use super::mirror::Mirror;
 use super::{Locked, Worktree, git_dir};
-use crate::git::checkout::HeadStart;
-use crate::git::settings::{self, Settings};
-use crate::git::tree::{self, Entry};
-use crate::git::{self, Git, checkout};
-use crate::sandbox::Confinement;
-use crate::system::{files, paths};
-use crate::{Result, text};
 
 const MOST_NESTING: usize = 16;
 

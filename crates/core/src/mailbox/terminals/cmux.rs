@@ -2,9 +2,10 @@
 
 use serde_json::Value;
 
+use sys::program::Program;
+use sys::{Error, ErrorKind, Result};
+
 use super::{Pane, TIME_LIMIT, screen, variable};
-use crate::system::program::Program;
-use crate::{Error, ErrorKind, Result};
 
 const WORKSPACE: &str = "CMUX_WORKSPACE_ID";
 const SURFACE: &str = "CMUX_SURFACE_ID";
@@ -112,7 +113,7 @@ impl Target {
 /// So the first two become spaces, and a call ends in the middle of each pair.
 fn pieces(text: &str) -> Vec<String> {
     let (mut pieces, mut length) = (vec![String::new()], 0);
-    for c in crate::text::one_line(text).chars() {
+    for c in sys::text::one_line(text).chars() {
         let would_pair = "nrt".contains(c) && pieces.last().is_some_and(|piece| piece.ends_with('\\'));
         if would_pair || length == CHARACTERS_IN_A_CALL {
             pieces.push(String::new());
@@ -131,7 +132,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::seeded(500))]
+        #![proptest_config(relay_testing::seeded(500))]
 
         #[test]
         fn no_piece_presses_a_key(text in "[\\\\nrt\n\t a中]{0,30}", repeats in prop::sample::select(vec![1, 200])) {

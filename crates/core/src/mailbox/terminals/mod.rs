@@ -11,12 +11,13 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use self::screen::Showing;
+use sys::lock::{Lock, Mode};
+use sys::{Error, ErrorKind, Result};
+
 use super::agent::{Agent, Record};
 use super::report::Status;
 use super::settings::TerminalUse;
 use super::{Circle, Mailbox, envelope};
-use crate::system::lock::{Lock, Mode};
-use crate::{Error, ErrorKind, Result};
 
 /// For one call of a multiplexer.
 const TIME_LIMIT: Duration = Duration::from_secs(5);

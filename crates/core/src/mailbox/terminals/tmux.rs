@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use sys::Result;
+use sys::program::Program;
+
 use super::{Pane, TIME_LIMIT, variable};
-use crate::Result;
 use crate::mailbox::random_id;
-use crate::system::program::Program;
 
 /// The path comes last, as it alone can hold a tab.
 const FIELDS: &str =
@@ -78,7 +79,7 @@ fn ttys_of_opencode() -> Result<BTreeSet<String>> {
         let is_in_front = is_opencode(name) && group == foreground && !["T", "t", "Z"].contains(&state);
         is_in_front.then(|| process.join("fd/1").read_link().ok())?.map(|tty| tty.display().to_string())
     };
-    Ok(crate::system::files::entries("/proc".as_ref()).filter_map(|process| tty(process.path())).collect())
+    Ok(sys::files::entries("/proc".as_ref()).filter_map(|process| tty(process.path())).collect())
 }
 
 /// The kernel keeps only the start of a name.

@@ -2,11 +2,11 @@
 
 use git2::Repository;
 
+use git::packed_refs;
+use git::refs::{self, Refs};
+use sys::{Result, files};
+
 use super::Mirror;
-use crate::Result;
-use crate::git::refs::{self, Refs};
-use crate::git::{self, packed_refs};
-use crate::system::files;
 
 const MIRRORED: [&str; 3] = ["refs/heads/", "refs/remotes/", "refs/tags/"];
 

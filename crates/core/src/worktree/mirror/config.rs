@@ -5,13 +5,12 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 
+use git::settings::{self, Setting, Settings};
+use git::{Git, remote};
+use sys::{Result, files, paths};
+
 use super::Mirror;
-use crate::Result;
-use crate::git::settings::{self, Setting, Settings};
-use crate::git::{self, Git};
 use crate::policy::ssh_control_folder;
-use crate::project::remote;
-use crate::system::{files, paths};
 
 /// Keys, or with a final dot sections, that describe the source's own storage.
 const NOT_INHERITED: &[&str] = &[

@@ -5,10 +5,8 @@ use std::path::{Path, PathBuf};
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::Result;
-use crate::error::At;
-use crate::system::os::{self, Stat};
-use crate::system::{files, paths};
+use sys::os::{self, Stat};
+use sys::{At, Result, files, paths};
 
 /// The files, and the folders that change when one is added.
 pub(super) fn list(common: &Path) -> Result<Vec<PathBuf>> {

@@ -17,16 +17,16 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use config::remotes_on_disk;
 
+use git::refs::{self, Refs};
+use git::settings::{self, Setting, Settings};
+use git::{Git, packed_refs, store, transfer};
+use sys::lock::{Lock, Mode};
+use sys::stamp::Stamp;
+use sys::{Result, files, paths};
+
 use super::Worktree;
-use crate::Result;
 use crate::config::GitDir;
-use crate::git::refs::{self, Refs};
-use crate::git::settings::{self, Setting, Settings};
-use crate::git::{self, Git, packed_refs, store, transfer};
 use crate::setup::Setup;
-use crate::system::lock::{Lock, Mode};
-use crate::system::stamp::Stamp;
-use crate::system::{files, paths};
 
 pub(crate) struct Mirror {
     /// The user's repository: its root folder, or its git directory.

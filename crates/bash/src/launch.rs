@@ -1,0 +1,268 @@
+//! Finds out what a simple command runs: a function, a builtin, a program, or another command through a wrapper.
+
+use std::mem::{replace, take};
+use std::rc::Rc;
+
+use crate::How;
+use crate::expand::{Arg, Kind};
+use crate::findings::STEP;
+use crate::options::{self, Parsed, Style, Takes, lists};
+use crate::shell::{Function, Outcome, Shell, Value};
+use crate::syntax::{Part, Redirect, Word, bare, is_assignment, leading_name};
+use crate::table::{self, ALWAYS, Wrapper};
+use crate::walk::{Call, Input, Walker};
+
+const MAX_CALLS: usize = 16;
+const MAX_ARGUMENTS: usize = 64;
+/// What these start outlives the command.
+const DETACHING: [&str; 4] = ["setsid", "tmux", "screen", "pm2"];
+
+/// Whether `words` are the program `name` without arguments.
+pub fn is_only(words: &[Word], name: &str) -> bool {
+    matches!(words, [word] if bare(word) == Some(name))
+}
+
+impl Walker<'_> {
+    pub fn simple(&mut self, words: &[Word], redirects: &[Redirect], mut shell: Shell) -> Outcome {
+        let (assignments, words) = words.split_at(words.iter().take_while(|word| is_assignment(word)).count());
+        let args = self.command_line(words, &mut shell);
+        let redirected = self.redirect(redirects, &mut shell);
+        let mut hidden = Vec::new();
+        for word in assignments {
+            let assignment = self.expand_whole(word, &mut shell);
+            let name = leading_name(&assignment.text);
+            let before = shell.assigned(name).cloned();
+            self.assign(&assignment, &mut shell);
+            if !args.is_empty() {
+                shell.export(name);
+                hidden.push((name.to_owned(), before));
+            }
+        }
+        match &args[..] {
+            [] if assignments.iter().flatten().all(|part| matches!(part, Part::Bare(_) | Part::Quoted(_))) => {
+                return Outcome::ok(shell);
+            }
+            [only] if only.is("exec") => {
+                self.streams = redirected;
+                return Outcome::ok(shell);
+            }
+            _ => {}
+        }
+        let streams = (!redirects.is_empty()).then(|| replace(&mut self.streams, redirected));
+        let mut outcome = match args.first().and_then(Arg::plain).and_then(|name| shell.functions.get(name)) {
+            Some(function) => self.call(function.clone(), &args[1..], shell),
+            None => self.command(&args, shell),
+        };
+        self.streams = streams.unwrap_or_else(|| take(&mut self.streams));
+        for shell in outcome.shells() {
+            hidden.iter().rev().for_each(|(name, before)| shell.restore(name, before.clone()));
+        }
+        outcome
+    }
+
+    fn command_line(&mut self, words: &[Word], shell: &mut Shell) -> Vec<Arg> {
+        if !words.first().and_then(|word| bare(word)).is_some_and(crate::builtins::declares) {
+            return self.expand(words, shell);
+        }
+        let mut args = Vec::new();
+        for word in words {
+            if is_assignment(word) {
+                args.push(self.expand_whole(word, shell));
+            } else {
+                args.extend(self.expand(std::slice::from_ref(word), shell));
+            }
+        }
+        args
+    }
+
+    fn call(&mut self, Function(body): Function, args: &[Arg], mut shell: Shell) -> Outcome {
+        let affordable = self.calls.len() < MAX_CALLS && !self.found.frugal();
+        let Some(body) = body.filter(|body| affordable && !self.calls.iter().any(|call| Rc::ptr_eq(&call.body, body)))
+        else {
+            self.found.may_write();
+            shell.forget_everything();
+            return Outcome::any(shell);
+        };
+        let arguments = self.positional(args, &shell);
+        let outer = (replace(&mut shell.arguments, arguments), take(&mut self.loops));
+        self.calls.push(Call { body: body.clone(), returned: None, hidden: Vec::new() });
+        let outcome = self.nested(|walker| walker.run(&body, shell));
+        self.loops = outer.1;
+        let Some(call) = self.calls.pop() else { return outcome };
+        let mut outcome = outcome.or(Outcome::any(call.returned));
+        for shell in outcome.shells() {
+            shell.arguments.clone_from(&outer.0);
+            call.hidden.iter().rev().for_each(|(name, before)| shell.restore(name, before.clone()));
+        }
+        outcome
+    }
+
+    fn positional(&mut self, args: &[Arg], shell: &Shell) -> Option<Rc<[Value]>> {
+        let args = self.match_globs(args.to_vec(), &shell.cwd);
+        let counted =
+            args.len() <= MAX_ARGUMENTS && args.iter().all(|arg| !matches!(arg.kind, Kind::Loose | Kind::Below));
+        counted.then(|| args.iter().map(Arg::value).collect())
+    }
+
+    /// Runs a builtin or a program.
+    fn command(&mut self, args: &[Arg], shell: Shell) -> Outcome {
+        let Some((path, args)) = args.split_first().and_then(|(first, args)| Some((first.plain()?, args))) else {
+            if !args.is_empty() {
+                self.found.may_write();
+            }
+            return Outcome::any(shell);
+        };
+        let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
+        self.found.program(name);
+        let is_the_systems = name == path || folder.starts_with('/') && folder.ends_with("bin");
+        if !is_the_systems || !crate::read_only::is_read_only(name, args) {
+            self.found.may_write();
+        }
+        if DETACHING.contains(&name) {
+            self.found.leave_job(self.found.mark());
+        }
+        if name == path {
+            if let Some(outcome) = self.builtin(name, args, &shell) {
+                return outcome;
+            }
+        } else if !is_the_systems {
+            // A project's own `./install` is not the system's.
+            return Outcome::any(shell);
+        }
+        match name {
+            "git" => self.git(args, &shell),
+            "find" => self.find(args, &shell),
+            "tar" | "gtar" | "bsdtar" => self.tar(args, &shell.cwd),
+            "dd" => self.dd(args, &shell.cwd),
+            "sh" | "bash" | "dash" | "ksh" | "zsh" => self.child_shell(args, &shell),
+            _ => {
+                if let Some(program) = table::find(name) {
+                    self.file_command(program, args, &shell.cwd);
+                } else if let Some(wrapper) = table::find_wrapper(name) {
+                    return self.nested(|walker| walker.wrapped(name, wrapper, args, shell));
+                }
+            }
+        }
+        Outcome::any(shell)
+    }
+
+    /// Runs a program from another, where a builtin such as `cd` means nothing.
+    fn spawn(&mut self, args: &[Arg], shell: Shell) {
+        self.found.spend(args.iter().map(|arg| STEP / 4 + arg.text.len()).sum());
+        match args.first().and_then(Arg::plain) {
+            Some(name @ ("cd" | "pushd" | "source" | "." | "eval")) => self.found.program(name),
+            _ if self.found.exhausted() => {}
+            _ => self.apart(|walker| walker.command(args, shell)),
+        }
+    }
+
+    fn wrapped(&mut self, name: &str, wrapper: &Wrapper, args: &[Arg], shell: Shell) -> Outcome {
+        let takes = |option: &str| match option {
+            "i" | "l" | "e" if name == "xargs" => Takes::Suffix,
+            _ => Takes::value_if(wrapper.values)(option),
+        };
+        let parsed = options::parse(args, Style::Leading, takes);
+        let Some(mut command) = parsed.rest(args).get(wrapper.skips..).filter(|_| !parsed.has(wrapper.stops)) else {
+            return Outcome::any(shell);
+        };
+        if matches!(name, "command" | "builtin") {
+            return self.command(command, shell);
+        }
+        let mut inner = shell.clone();
+        if wrapper.resets == ALWAYS || parsed.has(wrapper.resets) {
+            inner.forget_variables();
+            inner.set("HOME", Value::Unknown);
+        }
+        if let Some(folder) = parsed.values(wrapper.folder).last() {
+            inner.cwd = self.point_at(folder, &shell.cwd);
+        }
+        while let Some((first, rest)) = command.split_first().filter(|(first, _)| first.text.contains('=')) {
+            self.assign(first, &mut inner);
+            inner.export(leading_name(&first.text));
+            command = rest;
+        }
+        match name {
+            "xargs" => self.spawn(&with_input(command, &parsed), inner),
+            _ => self.spawn(command, inner),
+        }
+        if name == "exec" { Outcome::default() } else { Outcome::any(shell) }
+    }
+
+    fn child_shell(&mut self, args: &[Arg], shell: &Shell) {
+        let parsed = options::parse(args, Style::Leading, Takes::value_if("-o -O --rcfile --init-file"));
+        let (text, arguments) = match (parsed.rest(args), &self.streams.input) {
+            _ if parsed.has("-n --version --help") => return,
+            ([text, rest @ ..], _) if parsed.has("-c") => (text.plain().map(Rc::from), rest.get(1..).unwrap_or(&[])),
+            ([script, ..], _) if !parsed.has("-s") && !script.is("-") => {
+                return self.touch(script, &shell.cwd, How::Read, false);
+            }
+            (arguments, Input::Text(text)) => (Some(text.clone()), arguments),
+            _ => return,
+        };
+        let Some(text) = text else { return };
+        let mut child = shell.child();
+        child.arguments = self.positional(arguments, shell);
+        self.apart(|walker| {
+            if !parsed.has("-c") {
+                walker.streams.input = Input::Unknown;
+            }
+            walker.run_text(&text, child)
+        });
+    }
+
+    fn find(&mut self, args: &[Arg], shell: &Shell) {
+        let args =
+            &args[args.iter().take_while(|arg| matches!(arg.plain(), Some("-H" | "-L" | "-P" | "-E"))).count()..];
+        let is_root = |arg: &&Arg| !arg.text.starts_with('-') && !arg.is("(") && !arg.is("!");
+        let (roots, mut rest) = args.split_at(args.iter().take_while(is_root).count());
+        let roots = if roots.is_empty() { vec![Arg::new(".")] } else { self.match_globs(roots.to_vec(), &shell.cwd) };
+        roots.iter().for_each(|root| self.touch(root, &shell.cwd, How::List, false));
+        while let Some((primary, after)) = rest.split_first().filter(|_| !self.found.exhausted()) {
+            rest = after;
+            self.found.spend(roots.len());
+            match primary.plain().unwrap_or_default() {
+                // Which of the files below is not known.
+                "-delete" => self.keeping_content(|walker| {
+                    roots.iter().for_each(|root| walker.touch(root, &shell.cwd, How::Unlink, true))
+                }),
+                action @ ("-exec" | "-ok" | "-execdir" | "-okdir") => {
+                    let command;
+                    (command, rest) = rest.split_at(rest.iter().take_while(|arg| !arg.is(";") && !arg.is("+")).count());
+                    let command = self.with_found(command, &roots, shell);
+                    let mut inner = shell.clone();
+                    inner.cwd = inner.cwd.filter(|_| !action.ends_with("dir"));
+                    self.nested(|walker| walker.spawn(&command, inner));
+                }
+                "-name" | "-iname" | "-path" | "-ipath" | "-regex" | "-printf" => rest = rest.get(1..).unwrap_or(&[]),
+                _ => {}
+            }
+        }
+    }
+
+    /// The command of `find -exec`, with what it finds in place of `{}`.
+    fn with_found(&mut self, command: &[Arg], roots: &[Arg], shell: &Shell) -> Vec<Arg> {
+        let mut args = Vec::new();
+        for arg in command {
+            if !arg.is("{}") || self.found.frugal() {
+                args.push(if arg.text.contains("{}") { Arg::UNKNOWN } else { arg.clone() });
+                continue;
+            }
+            for root in roots {
+                let path = root.plain().and_then(|text| crate::files::absolute(text, &shell.cwd));
+                let text = path.and_then(|path| path.into_os_string().into_string().ok());
+                self.found.spend(STEP + text.as_ref().map_or(0, String::len));
+                args.push(text.map_or(Arg::UNKNOWN, |text| Arg { text, kind: Kind::Below }));
+            }
+        }
+        args
+    }
+}
+
+/// The command of `xargs`, with unknown arguments for what it reads.
+fn with_input(command: &[Arg], xargs: &Parsed) -> Vec<Arg> {
+    let Some((_, marker)) = xargs.options.iter().find(|(name, _)| lists("-I -i -J --replace", name)) else {
+        return command.iter().cloned().chain([Arg::LOOSE]).collect();
+    };
+    let marker = marker.as_ref().map_or("{}", |marker| &marker.text);
+    command.iter().map(|arg| if arg.text.contains(marker) { Arg::UNKNOWN } else { arg.clone() }).collect()
+}

@@ -1,0 +1,186 @@
+//! Enforces a plan with Landlock, for systems that forbid mount namespaces.
+//!
+//! Landlock only allows, and a grant holds for a whole tree. So a folder with a stricter rule below it
+//! is split: each entry that it has now is granted alone, and none can be added, removed or renamed.
+//!
+//! It does not see `chmod`, `chown`, times or extended attributes, nor `truncate` before Linux 6.2.
+//! Names in a hidden folder can be listed.
+
+use std::ffi::{CStr, OsStr};
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::path::Path;
+use std::{fs, io, mem, ptr};
+
+use relay_sandbox::layers::{self, Layer};
+use relay_sandbox::{Access, Plan};
+
+use crate::failure::{Failure, Result, Step};
+use crate::syscall::{c_path, check, descriptor};
+
+// From linux/landlock.h.
+const CREATE_RULESET_VERSION: libc::c_uint = 1;
+const RULE_PATH_BENEATH: libc::c_uint = 1;
+const WRITE_FILE: u64 = 1 << 1;
+const READ_FILE: u64 = 1 << 2;
+/// `REMOVE_DIR`, `REMOVE_FILE` and the seven `MAKE_*`.
+const CHANGE_ENTRIES: u64 = 0x1ff << 4;
+const REFER: u64 = 1 << 13;
+const TRUNCATE: u64 = 1 << 14;
+
+/// The rights that a rule on something other than a folder may hold.
+const FILE_RIGHTS: u64 = READ_FILE | WRITE_FILE | TRUNCATE;
+
+#[repr(C, packed)]
+struct PathBeneath {
+    allowed_access: u64,
+    parent_fd: RawFd,
+}
+
+pub fn apply(plan: &Plan) -> Result<()> {
+    let layers = layers::of(plan, layers::may_exist);
+    let mut handled = supported_rights()?;
+    if layers.iter().all(|layer| layer.access != Access::Hidden) {
+        handled &= !READ_FILE;
+    }
+    let ruleset = Ruleset::new(handled).step("create a Landlock ruleset")?;
+    ruleset.grant_tree(Path::new("/"), plan.elsewhere, &layers, 0)?;
+    ruleset.grant_streams();
+    ruleset.enforce().step("enforce the Landlock rules")
+}
+
+fn supported_rights() -> Result<u64> {
+    // SAFETY: with this flag the call takes no attributes.
+    let abi =
+        unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, ptr::null::<u8>(), 0usize, CREATE_RULESET_VERSION) };
+    match check(abi).step("use Landlock")? {
+        ..=1 => Err(Failure("Landlock before Linux 5.19 forbids every rename between folders".into())),
+        2 => Ok(rights(Access::Write) & !TRUNCATE),
+        _ => Ok(rights(Access::Write)),
+    }
+}
+
+fn rights(access: Access) -> u64 {
+    match access {
+        Access::Hidden => 0,
+        Access::Read => READ_FILE,
+        Access::Write => FILE_RIGHTS | CHANGE_ENTRIES | REFER,
+    }
+}
+
+struct Ruleset {
+    descriptor: OwnedFd,
+    handled: u64,
+}
+
+impl Ruleset {
+    fn new(handled: u64) -> io::Result<Self> {
+        // SAFETY: the attributes may end after their first field, which is this one.
+        let descriptor = unsafe {
+            descriptor(libc::syscall(libc::SYS_landlock_create_ruleset, &raw const handled, size_of::<u64>(), 0))
+        }?;
+        Ok(Self { descriptor, handled })
+    }
+
+    /// Grants what is due at and below `path`, beyond the rights already `granted` further up.
+    ///
+    /// `layers` are those at or below `path`. Each call goes one name down the path of one of them.
+    fn grant_tree(&self, path: &Path, around: Access, layers: &[Layer], granted: u64) -> Result<()> {
+        let (access, below) = match layers {
+            [first, rest @ ..] if first.path == path => (first.access, rest),
+            _ => (around, layers),
+        };
+        // What cannot be reached gets no grant, which is the safe side.
+        let Ok(metadata) = path.symlink_metadata() else { return Ok(()) };
+        let throughout = rights(below.iter().map(|layer| layer.access).fold(access, Access::min));
+        self.grant(libc::AT_FDCWD, path, metadata.file_type(), throughout & !granted).step_on("allow", path)?;
+        let granted = granted | throughout;
+
+        let depth = path.iter().count();
+        let branches: Vec<_> = below
+            .chunk_by(|one, next| one.path.iter().nth(depth) == next.path.iter().nth(depth))
+            .filter_map(|branch| Some((branch[0].path.iter().nth(depth)?, branch)))
+            .collect();
+        let is_branch = |name: &OsStr| branches.binary_search_by_key(&name, |&(name, _)| name).is_ok();
+        self.grant_entries(path, rights(access) & !granted, is_branch).step_on("allow the entries of", path)?;
+        branches.iter().try_for_each(|(name, branch)| self.grant_tree(&path.join(name), access, branch, granted))
+    }
+
+    fn grant_entries(&self, folder: &Path, rights: u64, skip: impl Fn(&OsStr) -> bool) -> io::Result<()> {
+        if rights & self.handled == 0 {
+            return Ok(());
+        }
+        let (Ok(entries), Ok(folder)) = (fs::read_dir(folder), open(libc::AT_FDCWD, &c_path(folder)?)) else {
+            return Ok(());
+        };
+        for entry in entries.map_while(io::Result::ok) {
+            let name = entry.file_name();
+            if let Ok(kind) = entry.file_type()
+                && !skip(&name)
+            {
+                self.grant(folder.as_raw_fd(), name.as_ref(), kind, rights)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn grant(&self, base: RawFd, path: &Path, kind: fs::FileType, rights: u64) -> io::Result<()> {
+        let rights = self.handled & if kind.is_dir() { rights } else { rights & FILE_RIGHTS };
+        // A link's target has rights of its own.
+        if rights == 0 || kind.is_symlink() {
+            return Ok(());
+        }
+        let Ok(opened) = open(base, &c_path(path)?) else { return Ok(()) };
+        match self.add(opened.as_raw_fd(), rights) {
+            // One of the kernel's own objects, or a folder that has just been replaced by a file.
+            Err(error) if matches!(error.raw_os_error(), Some(libc::EBADFD | libc::EINVAL)) => Ok(()),
+            result => result,
+        }
+    }
+
+    /// Opening `/dev/stderr` opens the file behind it anew, wherever the caller keeps that file.
+    fn grant_streams(&self) {
+        for stream in [libc::STDIN_FILENO, libc::STDOUT_FILENO, libc::STDERR_FILENO] {
+            // SAFETY: all zeros is a valid `stat`, and both calls just fail on a closed descriptor.
+            let (is_file, flags) = unsafe {
+                let mut status: libc::stat = mem::zeroed();
+                let is_file = libc::fstat(stream, &mut status) == 0 && status.st_mode & libc::S_IFMT == libc::S_IFREG;
+                (is_file, libc::fcntl(stream, libc::F_GETFL))
+            };
+            let rights = match flags & libc::O_ACCMODE {
+                libc::O_RDONLY => READ_FILE,
+                libc::O_WRONLY => WRITE_FILE | TRUNCATE,
+                _ => FILE_RIGHTS,
+            };
+            if is_file {
+                // The stream itself works either way.
+                let _ = self.add(stream, rights & self.handled);
+            }
+        }
+    }
+
+    fn add(&self, parent_fd: RawFd, allowed_access: u64) -> io::Result<()> {
+        let rule = PathBeneath { allowed_access, parent_fd };
+        let ruleset = self.descriptor.as_raw_fd();
+        // SAFETY: `rule` has the layout that this rule type asks for, and outlives the call.
+        check(unsafe { libc::syscall(libc::SYS_landlock_add_rule, ruleset, RULE_PATH_BENEATH, &raw const rule, 0) })?;
+        Ok(())
+    }
+
+    fn enforce(self) -> io::Result<()> {
+        // SAFETY: the call takes only numbers.
+        let restrict =
+            || check(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, self.descriptor.as_raw_fd(), 0) });
+        // Root may keep set-uid programs working. Everyone else has to give them up first.
+        if restrict().is_err() {
+            // SAFETY: the call takes only numbers.
+            check(unsafe { libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1usize, 0usize, 0usize, 0usize) })?;
+            restrict()?;
+        }
+        Ok(())
+    }
+}
+
+fn open(base: RawFd, path: &CStr) -> io::Result<OwnedFd> {
+    // SAFETY: `path` is a C string, and the call returns a new descriptor.
+    unsafe { descriptor(libc::openat(base, path.as_ptr(), libc::O_PATH | libc::O_NOFOLLOW | libc::O_CLOEXEC).into()) }
+}
