@@ -6,16 +6,18 @@
 //! It does not see `chmod`, `chown`, times or extended attributes, nor `truncate` before Linux 6.2.
 //! Names in a hidden folder can be listed.
 
-use std::ffi::{CStr, OsStr};
-use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::ffi::OsStr;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::path::Path;
-use std::{fs, io, mem, ptr};
+use std::{fs, io, ptr};
 
 use relay_sandbox::layers::{self, Layer};
 use relay_sandbox::{Access, Plan};
+use rustix::fs::{CWD, FileType, Mode, OFlags, fcntl_getfl, fstat, openat};
+use rustix::stdio::{stderr, stdin, stdout};
+use rustix::thread::set_no_new_privs;
 
 use crate::failure::{Failure, Result, Step};
-use crate::syscall::{c_path, check, descriptor};
 
 // From linux/landlock.h.
 const CREATE_RULESET_VERSION: libc::c_uint = 1;
@@ -75,9 +77,11 @@ struct Ruleset {
 impl Ruleset {
     fn new(handled: u64) -> io::Result<Self> {
         // SAFETY: the attributes may end after their first field, which is this one.
-        let descriptor = unsafe {
-            descriptor(libc::syscall(libc::SYS_landlock_create_ruleset, &raw const handled, size_of::<u64>(), 0))
-        }?;
+        let created =
+            unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, &raw const handled, size_of::<u64>(), 0) };
+        let created = check(created)? as RawFd;
+        // SAFETY: the descriptor is new, so nothing else owns it.
+        let descriptor = unsafe { OwnedFd::from_raw_fd(created) };
         Ok(Self { descriptor, handled })
     }
 
@@ -92,7 +96,7 @@ impl Ruleset {
         // What cannot be reached gets no grant, which is the safe side.
         let Ok(metadata) = path.symlink_metadata() else { return Ok(()) };
         let throughout = rights(below.iter().map(|layer| layer.access).fold(access, Access::min));
-        self.grant(libc::AT_FDCWD, path, metadata.file_type(), throughout & !granted).step_on("allow", path)?;
+        self.grant(CWD, path, metadata.file_type(), throughout & !granted).step_on("allow", path)?;
         let granted = granted | throughout;
 
         let depth = path.iter().count();
@@ -109,7 +113,7 @@ impl Ruleset {
         if rights & self.handled == 0 {
             return Ok(());
         }
-        let (Ok(entries), Ok(folder)) = (fs::read_dir(folder), open(libc::AT_FDCWD, &c_path(folder)?)) else {
+        let (Ok(entries), Ok(folder)) = (fs::read_dir(folder), open(CWD, folder)) else {
             return Ok(());
         };
         for entry in entries.map_while(io::Result::ok) {
@@ -117,20 +121,20 @@ impl Ruleset {
             if let Ok(kind) = entry.file_type()
                 && !skip(&name)
             {
-                self.grant(folder.as_raw_fd(), name.as_ref(), kind, rights)?;
+                self.grant(folder.as_fd(), name.as_ref(), kind, rights)?;
             }
         }
         Ok(())
     }
 
-    fn grant(&self, base: RawFd, path: &Path, kind: fs::FileType, rights: u64) -> io::Result<()> {
+    fn grant(&self, base: BorrowedFd, path: &Path, kind: fs::FileType, rights: u64) -> io::Result<()> {
         let rights = self.handled & if kind.is_dir() { rights } else { rights & FILE_RIGHTS };
         // A link's target has rights of its own.
         if rights == 0 || kind.is_symlink() {
             return Ok(());
         }
-        let Ok(opened) = open(base, &c_path(path)?) else { return Ok(()) };
-        match self.add(opened.as_raw_fd(), rights) {
+        let Ok(opened) = open(base, path) else { return Ok(()) };
+        match self.add(opened.as_fd(), rights) {
             // One of the kernel's own objects, or a folder that has just been replaced by a file.
             Err(error) if matches!(error.raw_os_error(), Some(libc::EBADFD | libc::EINVAL)) => Ok(()),
             result => result,
@@ -139,27 +143,22 @@ impl Ruleset {
 
     /// Opening `/dev/stderr` opens the file behind it anew, wherever the caller keeps that file.
     fn grant_streams(&self) {
-        for stream in [libc::STDIN_FILENO, libc::STDOUT_FILENO, libc::STDERR_FILENO] {
-            // SAFETY: all zeros is a valid `stat`, and both calls just fail on a closed descriptor.
-            let (is_file, flags) = unsafe {
-                let mut status: libc::stat = mem::zeroed();
-                let is_file = libc::fstat(stream, &mut status) == 0 && status.st_mode & libc::S_IFMT == libc::S_IFREG;
-                (is_file, libc::fcntl(stream, libc::F_GETFL))
-            };
-            let rights = match flags & libc::O_ACCMODE {
-                libc::O_RDONLY => READ_FILE,
-                libc::O_WRONLY => WRITE_FILE | TRUNCATE,
-                _ => FILE_RIGHTS,
-            };
-            if is_file {
+        for stream in [stdin(), stdout(), stderr()] {
+            let is_file = fstat(stream).is_ok_and(|status| FileType::from_raw_mode(status.st_mode).is_file());
+            if is_file && let Ok(flags) = fcntl_getfl(stream) {
+                let rights = match flags & OFlags::ACCMODE {
+                    OFlags::RDONLY => READ_FILE,
+                    OFlags::WRONLY => WRITE_FILE | TRUNCATE,
+                    _ => FILE_RIGHTS,
+                };
                 // The stream itself works either way.
                 let _ = self.add(stream, rights & self.handled);
             }
         }
     }
 
-    fn add(&self, parent_fd: RawFd, allowed_access: u64) -> io::Result<()> {
-        let rule = PathBeneath { allowed_access, parent_fd };
+    fn add(&self, file: BorrowedFd, allowed_access: u64) -> io::Result<()> {
+        let rule = PathBeneath { allowed_access, parent_fd: file.as_raw_fd() };
         let ruleset = self.descriptor.as_raw_fd();
         // SAFETY: `rule` has the layout that this rule type asks for, and outlives the call.
         check(unsafe { libc::syscall(libc::SYS_landlock_add_rule, ruleset, RULE_PATH_BENEATH, &raw const rule, 0) })?;
@@ -172,15 +171,17 @@ impl Ruleset {
             || check(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, self.descriptor.as_raw_fd(), 0) });
         // Root may keep set-uid programs working. Everyone else has to give them up first.
         if restrict().is_err() {
-            // SAFETY: the call takes only numbers.
-            check(unsafe { libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1usize, 0usize, 0usize, 0usize) })?;
+            set_no_new_privs(true)?;
             restrict()?;
         }
         Ok(())
     }
 }
 
-fn open(base: RawFd, path: &CStr) -> io::Result<OwnedFd> {
-    // SAFETY: `path` is a C string, and the call returns a new descriptor.
-    unsafe { descriptor(libc::openat(base, path.as_ptr(), libc::O_PATH | libc::O_NOFOLLOW | libc::O_CLOEXEC).into()) }
+fn open(base: BorrowedFd, path: &Path) -> io::Result<OwnedFd> {
+    Ok(openat(base, path, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?)
+}
+
+fn check(result: libc::c_long) -> io::Result<libc::c_long> {
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
 }

@@ -16,8 +16,6 @@ mod launch;
 mod namespace;
 #[cfg(unix)]
 mod probe;
-#[cfg(target_os = "linux")]
-mod syscall;
 #[cfg(unix)]
 mod ticket;
 

@@ -4,24 +4,22 @@ use std::fs::OpenOptions;
 use std::io::{self, Write};
 use std::path::Path;
 
-use crate::failure::{Result, Step};
-use crate::syscall::check;
+use rustix::process::{getegid, geteuid};
+use rustix::thread::{
+    CapabilitySet, UnshareFlags, capabilities, remove_capability_from_bounding_set, set_capabilities, unshare_unsafe,
+};
 
-// From linux/capability.h.
-const CAPABILITY_VERSION_3: u32 = 0x2008_0522;
-const CAP_SYS_PTRACE: usize = 19;
-const CAP_SYS_ADMIN: usize = 21;
+use crate::failure::{Result, Step};
 
 /// Works for root, who then still sees every user's files as theirs.
 pub fn enter_mount_namespace() -> io::Result<()> {
-    unshare(libc::CLONE_NEWNS)
+    unshare(UnshareFlags::NEWNS)
 }
 
 /// Enters a mount namespace too. The process keeps its ids, and all others appear as `nobody`.
 pub fn enter_user_namespace() -> Result<()> {
-    // SAFETY: these calls take nothing and cannot fail.
-    let (user, group) = unsafe { (libc::geteuid(), libc::getegid()) };
-    unshare(libc::CLONE_NEWUSER | libc::CLONE_NEWNS).step("create a user namespace")?;
+    let (user, group) = (geteuid().as_raw(), getegid().as_raw());
+    unshare(UnshareFlags::NEWUSER | UnshareFlags::NEWNS).step("create a user namespace")?;
     write("/proc/self/setgroups", "deny")?;
     write("/proc/self/uid_map", &format!("{user} {user} 1"))?;
     write("/proc/self/gid_map", &format!("{group} {group} 1"))
@@ -29,26 +27,20 @@ pub fn enter_user_namespace() -> Result<()> {
 
 /// Without these two, root can neither change the mounts nor go round them through `/proc/PID/root`.
 pub fn drop_mount_powers() -> io::Result<()> {
-    // The version and a process id; then the effective, permitted and inheritable set, in two halves.
-    let mut header = [CAPABILITY_VERSION_3, 0];
-    let mut sets = [[0u32; 3]; 2];
-    // SAFETY: both arrays have the layout of the kernel's structures for this version.
-    check(unsafe { libc::syscall(libc::SYS_capget, header.as_mut_ptr(), sets.as_mut_ptr()) })?;
-    for capability in [CAP_SYS_ADMIN, CAP_SYS_PTRACE] {
-        // SAFETY: the call takes only numbers.
-        check(unsafe { libc::prctl(libc::PR_CAPBSET_DROP, capability, 0usize, 0usize, 0usize) })?;
+    let mut sets = capabilities(None)?;
+    for capability in [CapabilitySet::SYS_ADMIN, CapabilitySet::SYS_PTRACE] {
+        remove_capability_from_bounding_set(capability)?;
         // The kernel takes from the ambient set whatever leaves these.
-        sets[0] = sets[0].map(|set| set & !(1 << capability));
+        for set in [&mut sets.effective, &mut sets.permitted, &mut sets.inheritable] {
+            set.remove(capability);
+        }
     }
-    // SAFETY: as for `capget`.
-    check(unsafe { libc::syscall(libc::SYS_capset, header.as_mut_ptr(), sets.as_ptr()) })?;
-    Ok(())
+    Ok(set_capabilities(None, sets)?)
 }
 
-fn unshare(namespaces: libc::c_int) -> io::Result<()> {
-    // SAFETY: the call takes only flags, and none of them touches memory or descriptors.
-    check(unsafe { libc::unshare(namespaces) })?;
-    Ok(())
+fn unshare(namespaces: UnshareFlags) -> io::Result<()> {
+    // SAFETY: the launcher has only one thread, so no other can lose its descriptors.
+    Ok(unsafe { unshare_unsafe(namespaces) }?)
 }
 
 fn write(file: &str, text: &str) -> Result<()> {

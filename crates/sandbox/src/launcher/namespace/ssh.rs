@@ -4,7 +4,7 @@
 //! files appear as `nobody`'s. `Include` paths with `%` tokens or `${variables}` are not followed.
 
 use std::collections::BTreeSet;
-use std::ffi::{CStr, OsStr};
+use std::ffi::{CStr, CString, OsStr};
 use std::fs::{self, File, Metadata};
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
@@ -13,8 +13,6 @@ use std::path::{Path, PathBuf};
 use std::{env, mem};
 
 use relay_sandbox::{Access, Plan};
-
-use crate::syscall::c_path;
 
 const SYSTEM_FOLDER: &str = "/etc/ssh";
 const SYSTEM_CONFIG: &str = "/etc/ssh/ssh_config";
@@ -31,8 +29,7 @@ pub struct ConfigFile {
 
 /// Root's files that ssh accepts outside, apart from those that the plan hides.
 pub fn files_owned_by_root(plan: &Plan) -> Vec<ConfigFile> {
-    // SAFETY: the call takes nothing and cannot fail.
-    let user = unsafe { libc::geteuid() };
+    let user = rustix::process::geteuid().as_raw();
     if user == 0 {
         return Vec::new();
     }
@@ -130,7 +127,7 @@ fn glob(pattern: &Path) -> Vec<PathBuf> {
             paths.iter_mut().for_each(|path| path.push(part));
             continue;
         }
-        let Ok(part) = c_path(part.as_ref()) else { return Vec::new() };
+        let Ok(part) = CString::new(part.as_bytes()) else { return Vec::new() };
         let entries = paths.iter().flat_map(fs::read_dir).flat_map(|entries| entries.map_while(Result::ok));
         let matching = entries.filter(|entry| matches(&part, &entry.file_name()));
         paths = matching.map(|entry| entry.path()).take(MOST_FILES).collect();
@@ -140,6 +137,6 @@ fn glob(pattern: &Path) -> Vec<PathBuf> {
 
 fn matches(pattern: &CStr, name: &OsStr) -> bool {
     // SAFETY: both are C strings.
-    c_path(name.as_ref())
+    CString::new(name.as_bytes())
         .is_ok_and(|name| unsafe { libc::fnmatch(pattern.as_ptr(), name.as_ptr(), libc::FNM_PERIOD) } == 0)
 }
