@@ -3,6 +3,7 @@
 pub mod layers;
 mod plan;
 pub mod seatbelt;
+pub mod ssh_config;
 mod wire;
 
 pub use plan::{Access, Backend, Plan, Rule};
