@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::findings::{Findings, STEP};
+use crate::findings::{Findings, STEP_COST};
 use crate::syntax::Part;
 
 const MAX_WORDS: usize = 256;
@@ -33,13 +33,13 @@ pub fn may_expand(word: &[Part]) -> bool {
 pub fn expand<'a>(word: &'a [Part], found: &mut Findings) -> Option<Vec<Vec<Piece<'a>>>> {
     let (mut done, mut pending) = (Vec::new(), vec![split(word)]);
     while let Some(pieces) = pending.pop() {
-        if found.frugal() || pieces.len() > MAX_PIECES || done.len() + pending.len() >= MAX_WORDS {
+        if found.over_budget() || pieces.len() > MAX_PIECES || done.len() + pending.len() >= MAX_WORDS {
             return None;
         }
-        found.spend(pieces.iter().map(|piece| STEP + pieces.len() + piece.text().len()).sum());
+        found.spend(pieces.iter().map(|piece| STEP_COST + pieces.len() + piece.text().len()).sum());
         match (0..pieces.len()).find_map(|open| Some((open, group(&pieces, open)?))) {
             Some((open, (choices, close))) => {
-                found.spend(STEP * choices.len() * pieces.len());
+                found.spend(STEP_COST * choices.len() * pieces.len());
                 let join = |choice: &Vec<Piece<'a>>| [&pieces[..open], choice, &pieces[close + 1..]].concat();
                 pending.extend(choices.iter().rev().map(join));
             }

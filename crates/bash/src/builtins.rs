@@ -1,22 +1,22 @@
-//! The builtins that change the shell's folder, its variables or its course.
+//! The builtins that change the shell's folder, its variables or its control flow.
 
 use std::rc::Rc;
 
 use sys::paths;
 
 use crate::How;
-use crate::expand::{Arg, Kind};
+use crate::expand::{Arg, ArgKind};
 use crate::files::absolute;
-use crate::findings::{STEP, SYSTEM_CALL};
+use crate::findings::{STEP_COST, SYSCALL_COST};
 use crate::options::{self, Style, Takes};
-use crate::shell::{Outcome, Shell, Value, either};
+use crate::shell::{Outcome, Shell, Value, merge_branches};
 use crate::syntax::leading_name;
 use crate::walk::Walker;
 
 const MAX_PUSHED: usize = 32;
 
 /// Whether the arguments of the builtin `name` are assignments.
-pub fn declares(name: &str) -> bool {
+pub fn is_declaration(name: &str) -> bool {
     matches!(name, "export" | "local" | "declare" | "typeset" | "readonly")
 }
 
@@ -51,8 +51,8 @@ impl Walker<'_> {
             "set" if !args.first()?.text.starts_with(['-', '+']) || args.iter().any(|arg| arg.is("--")) => {
                 shell.arguments = None;
             }
-            "dirs" if !args.is_empty() => shell.pushed = Rc::default(),
-            _ if declares(name) => {
+            "dirs" if !args.is_empty() => shell.pushd_stack = Rc::default(),
+            _ if is_declaration(name) => {
                 self.declare(name, args, &mut shell);
                 return Some(Outcome::ok(shell));
             }
@@ -66,11 +66,11 @@ impl Walker<'_> {
         let text = match (&parsed.operands[..], shell.get("HOME", self.start)) {
             ([], Value::Text(home)) => Some(home.to_string()),
             ([back], _) if back.is("-") => {
-                shell.enter(shell.previous.clone());
+                shell.enter(shell.previous_cwd.clone());
                 return Outcome::ok(shell);
             }
             ([nowhere], _) if nowhere.is("") => return Outcome::any(shell),
-            ([folder], _) if shell.assigned("CDPATH").is_none() => self.single(folder, &shell.cwd),
+            ([folder], _) if shell.assigned("CDPATH").is_none() => self.single_path(folder, &shell.cwd),
             _ => None,
         };
         let path = text.and_then(|text| absolute(&text, &shell.cwd));
@@ -86,20 +86,20 @@ impl Walker<'_> {
     }
 
     fn pushd(&mut self, args: &[Arg], mut shell: Shell) -> Outcome {
-        if !matches!(args, [folder] if !folder.text.starts_with(['+', '-'])) || shell.pushed.len() >= MAX_PUSHED {
+        if !matches!(args, [folder] if !folder.text.starts_with(['+', '-'])) || shell.pushd_stack.len() >= MAX_PUSHED {
             shell.enter(None);
-            shell.pushed = Rc::default();
+            shell.pushd_stack = Rc::default();
             return Outcome::any(shell);
         }
         let from = shell.cwd.clone();
         let mut outcome = self.cd(args, shell);
         if let Some(shell) = &mut outcome.ok {
-            Rc::make_mut(&mut shell.pushed).push(from);
+            Rc::make_mut(&mut shell.pushd_stack).push(from);
         }
         outcome
     }
 
-    /// Decides the simplest tests, so that a branch that is plainly not taken raises no alarm.
+    /// Decides the simplest tests, so that a branch that is never taken reports nothing.
     fn test(&mut self, args: &[Arg], shell: Shell) -> Outcome {
         let negated = args.len() > 2 && args[0].is("!");
         let verdict = match args[usize::from(negated)..].iter().map(Arg::plain).collect::<Vec<_>>()[..] {
@@ -110,7 +110,7 @@ impl Walker<'_> {
             }
             // What is missing now may be made before the test runs, so only a yes is taken as certain.
             [Some(operator @ ("-e" | "-d" | "-f")), Some(text)] => {
-                self.found.spend(SYSTEM_CALL);
+                self.found.spend(SYSCALL_COST);
                 let metadata = absolute(text, &shell.cwd).and_then(|path| path.metadata().ok());
                 metadata.filter(|it| operator == "-e" || it.is_dir() == (operator == "-d")).map(|_| true)
             }
@@ -137,13 +137,13 @@ impl Walker<'_> {
                 return Outcome::any(shell);
             }
         };
-        *landing = either(landing.take(), Some(shell));
+        *landing = merge_branches(landing.take(), Some(shell));
         Outcome::default()
     }
 
     /// Applies `name=value`, `name+=value` or `name[index]=value`.
     pub fn assign(&mut self, assignment: &Arg, shell: &mut Shell) {
-        self.found.spend(STEP);
+        self.found.spend(STEP_COST);
         let name = leading_name(&assignment.text);
         let value = match assignment.plain().map(|text| &text[name.len()..]) {
             Some(rest) if rest.starts_with('=') => Value::Text(rest[1..].into()),
@@ -165,12 +165,12 @@ impl Walker<'_> {
         let (exports, transforms) = (builtin == "export" || parsed.has("-x"), parsed.has("-a -A -i -l -u -n"));
         for arg in &parsed.operands {
             let name = leading_name(&arg.text);
-            if arg.kind != Kind::Plain && name == arg.text {
+            if arg.kind != ArgKind::Plain && name == arg.text {
                 shell.forget_variables();
                 continue;
             }
             if let Some(call) = self.calls.last_mut().filter(|_| is_local) {
-                call.hidden.push((name.into(), shell.assigned(name).cloned()));
+                call.shadowed.push((name.into(), shell.assigned(name).cloned()));
             }
             if transforms || is_local && name == arg.text {
                 shell.set(name, Value::Unknown);
@@ -186,7 +186,7 @@ impl Walker<'_> {
     /// For builtins that assign to, or unset, the names that they are given.
     fn forget(&mut self, builtin: &str, args: &[Arg], shell: &mut Shell) {
         for arg in args.iter().filter(|arg| !arg.text.starts_with('-')) {
-            if arg.kind != Kind::Plain && arg.text.is_empty() {
+            if arg.kind != ArgKind::Plain && arg.text.is_empty() {
                 shell.forget_variables();
             } else if builtin == "unset" && shell.functions.contains_key(arg.text.as_str()) {
                 Rc::make_mut(&mut shell.functions).remove(arg.text.as_str());
@@ -201,12 +201,12 @@ impl Walker<'_> {
     }
 }
 
-/// Going back is no touch: the folder is where the command started, or was noted when it was entered.
+/// `popd` notes no touch: the folder is where the command started, or was noted when it was entered.
 fn popd(args: &[Arg], mut shell: Shell) -> Outcome {
     if !args.is_empty() {
-        shell.pushed = Rc::default();
+        shell.pushd_stack = Rc::default();
     }
-    let folder = Rc::make_mut(&mut shell.pushed).pop().flatten();
+    let folder = Rc::make_mut(&mut shell.pushd_stack).pop().flatten();
     shell.enter(folder);
     if shell.cwd.is_some() { Outcome::ok(shell) } else { Outcome::any(shell) }
 }

@@ -1,20 +1,20 @@
-//! Turns a file command's arguments into touches, by its row in the table.
+//! Turns a file command's arguments into touches, by its `Usage`.
 
 use std::path::{Path, PathBuf};
 
-use crate::expand::{Arg, Kind};
-use crate::findings::SYSTEM_CALL;
-use crate::options::{self, Parsed, Style, Takes, lists};
-use crate::shell::Folder;
-use crate::table::{ALWAYS, Here, Operands, Program, TAR_VALUES, TARGET_FOLDER, Transfer};
+use crate::expand::{Arg, ArgKind};
+use crate::findings::SYSCALL_COST;
+use crate::options::{self, ParsedArgs, Style, Takes, is_listed};
+use crate::shell::MaybeFolder;
+use crate::usage::{ALWAYS, DefaultsToCwd, Operands, TAR_VALUES, TARGET_FOLDER, Transfer, Usage};
 use crate::walk::{Input, Walker};
 use crate::{How, glob};
 
-/// The system takes no longer path.
+/// Linux's `PATH_MAX`.
 const MAX_PATH: usize = 4096;
 
 /// The absolute path for `text`, unless it is relative to an unknown folder.
-pub fn absolute(text: &str, cwd: &Folder) -> Option<PathBuf> {
+pub fn absolute(text: &str, cwd: &MaybeFolder) -> Option<PathBuf> {
     let path = match (text, cwd) {
         ("", _) => return None,
         (".", Some(cwd)) => cwd.to_path_buf(),
@@ -31,10 +31,10 @@ pub fn is_remote(text: &str) -> bool {
 
 impl Walker<'_> {
     /// Replaces globs by their matches. As in bash, one without a match stands for itself.
-    pub fn match_globs(&mut self, args: Vec<Arg>, cwd: &Folder) -> Vec<Arg> {
+    pub fn match_globs(&mut self, args: Vec<Arg>, cwd: &MaybeFolder) -> Vec<Arg> {
         let mut matched = Vec::with_capacity(args.len());
         for arg in args {
-            let Kind::Glob(pattern) = &arg.kind else {
+            let ArgKind::Glob(pattern) = &arg.kind else {
                 matched.push(arg);
                 continue;
             };
@@ -44,37 +44,37 @@ impl Walker<'_> {
                 Some((_, Some(paths))) => matched.extend(paths.into_iter().map(Arg::new)),
                 Some((base, None)) => {
                     self.found.touch(base.join(glob::literal_folder(pattern)), How::List, false);
-                    matched.push(Arg::LOOSE);
+                    matched.push(Arg::UNKNOWN_COUNT);
                 }
-                None => matched.push(Arg::LOOSE),
+                None => matched.push(Arg::UNKNOWN_COUNT),
             }
         }
         matched
     }
 
-    /// The one path that `arg` names, if that is plain.
-    pub fn single(&mut self, arg: &Arg, cwd: &Folder) -> Option<String> {
+    /// The one path that `arg` names, if the text tells it.
+    pub fn single_path(&mut self, arg: &Arg, cwd: &MaybeFolder) -> Option<String> {
         let [only] = <[Arg; 1]>::try_from(self.match_globs(vec![arg.clone()], cwd)).ok()?;
-        (only.kind == Kind::Plain).then_some(only.text)
+        (only.kind == ArgKind::Plain).then_some(only.text)
     }
 
-    pub fn touch(&mut self, arg: &Arg, cwd: &Folder, how: How, recursive: bool) {
+    pub fn touch(&mut self, arg: &Arg, cwd: &MaybeFolder, how: How, recursive: bool) {
         if how.changes() && arg.plain().and_then(|text| absolute(text, cwd)).is_none() {
-            self.found.may_write();
+            self.found.set_may_write();
         }
         let (how, recursive) = match (&arg.kind, how) {
-            (Kind::Unknown | Kind::Loose, _) => return,
-            (Kind::Glob(_), _) => {
+            (ArgKind::Unknown | ArgKind::UnknownCount, _) => return,
+            (ArgKind::Glob(_), _) => {
                 let matches = self.match_globs(vec![arg.clone()], cwd);
                 return matches.iter().for_each(|arg| self.touch(arg, cwd, how, recursive));
             }
             (_, How::List) => (how, false),
-            (Kind::Below, How::Print) => (How::Read, true),
-            // Which of the files below is not known.
-            (Kind::Below, _) => {
+            (ArgKind::FoundBelow, How::Print) => (How::Read, true),
+            // Only some files below are hit, so this does not count as wiping the folder.
+            (ArgKind::FoundBelow, _) => {
                 return self.keeping_content(|walker| walker.touch(&Arg::new(&*arg.text), cwd, how, true));
             }
-            (_, How::Print) if self.streams.diverted => (How::Read, recursive),
+            (_, How::Print) if self.streams.output_diverted => (How::Read, recursive),
             _ => (how, recursive),
         };
         // Nearly everywhere, `-` is a standard stream.
@@ -83,52 +83,52 @@ impl Walker<'_> {
         }
     }
 
-    /// Notes that a program is pointed at a folder, and returns that.
-    pub fn point_at(&mut self, arg: &Arg, cwd: &Folder) -> Folder {
+    /// Notes that a program runs in this folder, as with `git -C`, and returns the folder.
+    pub fn run_in(&mut self, arg: &Arg, cwd: &MaybeFolder) -> MaybeFolder {
         if arg.is("") {
             return cwd.clone();
         }
-        let path = absolute(&self.single(arg, cwd)?, cwd)?;
+        let path = absolute(&self.single_path(arg, cwd)?, cwd)?;
         self.found.touch(path.clone(), How::Run, false);
         Some(path.into())
     }
 
-    pub fn file_command(&mut self, program: &Program, args: &[Arg], cwd: &Folder) {
-        let parsed = options::parse(args, program.style, |option| program.takes(option));
+    pub fn file_command(&mut self, usage: &Usage, args: &[Arg], cwd: &MaybeFolder) {
+        let parsed = options::parse(args, usage.style, |option| usage.takes(option));
         if parsed.has("--help --version") {
             return;
         }
-        self.option_paths(program, &parsed, cwd);
+        self.option_paths(usage, &parsed, cwd);
         let mut operands = &parsed.operands[..];
-        if program.script_unless.is_some_and(|names| !parsed.has(names)) {
-            // A loose argument may be only options, so the script may still be the next.
-            let Some(script) = operands.iter().position(|arg| arg.kind != Kind::Loose) else { return };
+        if usage.script_unless.is_some_and(|names| !parsed.has(names)) {
+            // An unquoted unknown may expand to options alone, so the script may be the next operand.
+            let Some(script) = operands.iter().position(|arg| arg.kind != ArgKind::UnknownCount) else { return };
             operands = &operands[script + 1..];
             if operands.is_empty() && script > 0 {
                 return;
             }
         }
-        let recursive = program.recursive == ALWAYS || parsed.has(program.recursive);
-        let works_here = match program.here {
-            Here::Never => false,
-            Here::Always => true,
-            Here::IfRecursive => recursive,
-            Here::UnlessPiped => self.streams.input == Input::Inherited,
+        let recursive = usage.recursive == ALWAYS || parsed.has(usage.recursive);
+        let uses_cwd = match usage.defaults_to_cwd {
+            DefaultsToCwd::Never => false,
+            DefaultsToCwd::Always => true,
+            DefaultsToCwd::IfRecursive => recursive,
+            DefaultsToCwd::UnlessPiped => self.streams.input == Input::Inherited,
         };
-        let here = (operands.is_empty() && works_here).then(|| Arg::new("."));
-        let all = operands.iter().copied().chain(&here);
-        match program.instead.iter().find(|(names, _)| parsed.has(names)).map_or(program.operands, |row| row.1) {
+        let dot = (operands.is_empty() && uses_cwd).then(|| Arg::new("."));
+        let all = operands.iter().copied().chain(&dot);
+        match usage.operands_if.iter().find(|(names, _)| parsed.has(names)).map_or(usage.operands, |row| row.1) {
             Operands::Ignored => {}
-            Operands::Each(how) if program.keeps == ALWAYS || parsed.has(program.keeps) => {
+            Operands::Each(how) if usage.keeps_content == ALWAYS || parsed.has(usage.keeps_content) => {
                 self.keeping_content(|walker| all.for_each(|arg| walker.touch(arg, cwd, how, recursive)));
             }
             Operands::Each(how) => all.for_each(|arg| self.touch(arg, cwd, how, recursive)),
             Operands::Folders => all.for_each(|arg| self.make_folder(arg, cwd)),
             Operands::FirstThen(first, others) => {
-                for (index, arg) in all.enumerate().take_while(|(_, arg)| arg.kind != Kind::Loose) {
+                for (index, arg) in all.enumerate().take_while(|(_, arg)| arg.kind != ArgKind::UnknownCount) {
                     let how = if index == 0 { first } else { others };
                     // After a glob the positions are not certain, so nothing is taken to be written.
-                    if let Some(how) = how.filter(|how| *how != How::Write || operands[0].kind == Kind::Plain) {
+                    if let Some(how) = how.filter(|how| *how != How::Write || operands[0].kind == ArgKind::Plain) {
                         self.touch(arg, cwd, how, recursive && index > 0);
                     }
                 }
@@ -137,40 +137,40 @@ impl Walker<'_> {
         }
     }
 
-    fn option_paths(&mut self, program: &Program, parsed: &Parsed, cwd: &Folder) {
-        // curl's option moves what its others write.
+    fn option_paths(&mut self, usage: &Usage, parsed: &ParsedArgs, cwd: &MaybeFolder) {
+        // With `--output-dir`, curl's `-o` is not relative to the working directory.
         let mut cwd = if parsed.has("--output-dir") { None } else { cwd.clone() };
         for (name, value) in &parsed.options {
-            match (value, program.paths.iter().find(|(names, _)| lists(names, name))) {
-                (Some(value), Some((_, How::Run))) => cwd = self.point_at(value, &cwd),
+            match (value, usage.path_options.iter().find(|(names, _)| is_listed(names, name))) {
+                (Some(value), Some((_, How::Run))) => cwd = self.run_in(value, &cwd),
                 (Some(value), Some((_, how))) => self.touch(value, &cwd, *how, false),
                 _ => {}
             }
         }
     }
 
-    pub fn make_folder(&mut self, arg: &Arg, cwd: &Folder) {
+    pub fn make_folder(&mut self, arg: &Arg, cwd: &MaybeFolder) {
         let Some(path) = arg.plain().and_then(|text| absolute(text, cwd)) else { return };
-        self.found.spend(SYSTEM_CALL);
+        self.found.spend(SYSCALL_COST);
         // `mkdir -p` of a folder that is there changes nothing.
         let how = if path.is_dir() { How::List } else { How::Write };
-        self.found.make_folder(&path);
+        self.found.add_new_folder(&path);
         self.found.touch(path, how, false);
     }
 
-    fn transfer(&mut self, transfer: Transfer, parsed: &Parsed, cwd: &Folder, recursive: bool) {
+    fn transfer(&mut self, transfer: Transfer, parsed: &ParsedArgs, cwd: &MaybeFolder, recursive: bool) {
         let is_link = matches!(transfer, Transfer::HardLink | Transfer::SymbolicLink);
-        let (here, folder) = (Arg::new("."), parsed.values(TARGET_FOLDER).last());
+        let (dot, folder) = (Arg::new("."), parsed.values(TARGET_FOLDER).last());
         let (sources, target) = match (folder, &parsed.operands[..]) {
             (Some(folder), sources) => (sources, folder),
-            (None, sources @ [_]) if is_link => (sources, &here),
+            (None, sources @ [_]) if is_link => (sources, &dot),
             (None, [sources @ .., target]) if !sources.is_empty() => (sources, *target),
             _ => return,
         };
         let local =
             |arg: &Arg| if transfer == Transfer::Remote && is_remote(&arg.text) { Arg::UNKNOWN } else { arg.clone() };
         let sources = self.match_globs(sources.iter().map(|source| local(source)).collect(), cwd);
-        let target = self.single(&local(target), cwd).and_then(|text| absolute(&text, cwd));
+        let target = self.single_path(&local(target), cwd).and_then(|text| absolute(&text, cwd));
         let into = target.as_ref().is_some_and(|target| {
             let replaces = transfer != Transfer::Remote && parsed.has("-T --no-target-directory")
                 || is_link && parsed.has("-n -h --no-dereference") && target.is_symlink();
@@ -185,16 +185,16 @@ impl Walker<'_> {
             }
             match &target {
                 Some(target) if parsed.has("--no-clobber --backup") || !is_link && parsed.has("-n") => {
-                    self.keeping_content(|walker| walker.arrive(transfer, source, target, into));
+                    self.keeping_content(|walker| walker.touch_destination(transfer, source, target, into));
                 }
-                Some(target) => self.arrive(transfer, source, target, into),
+                Some(target) => self.touch_destination(transfer, source, target, into),
                 None => {}
             }
         }
     }
 
     /// Notes the entry that a source becomes, at `target` or in it.
-    fn arrive(&mut self, transfer: Transfer, source: &Arg, target: &Path, into: bool) {
+    fn touch_destination(&mut self, transfer: Transfer, source: &Arg, target: &Path, into: bool) {
         // `folder/.`, and for rsync `folder/`, stand for the folder's content.
         let content = source.text.ends_with("/.") || transfer == Transfer::Remote && source.text.ends_with('/');
         let name = source.plain().filter(|_| !content).and_then(|text| Path::new(text).file_name());
@@ -211,7 +211,7 @@ impl Walker<'_> {
         self.found.touch(path, if replaces_entry { How::Unlink } else { How::Write }, false);
     }
 
-    pub fn dd(&mut self, args: &[Arg], cwd: &Folder) {
+    pub fn dd(&mut self, args: &[Arg], cwd: &MaybeFolder) {
         for arg in args {
             match arg.text.get(..3) {
                 Some("if=") => self.touch(&arg.after(3), cwd, How::Read, false),
@@ -221,7 +221,7 @@ impl Walker<'_> {
         }
     }
 
-    pub fn tar(&mut self, args: &[Arg], cwd: &Folder) {
+    pub fn tar(&mut self, args: &[Arg], cwd: &MaybeFolder) {
         let args = with_dashes(args);
         let parsed = options::parse(&args, Style::Mixed, Takes::value_if(TAR_VALUES));
         let packs = parsed.has("-c --create -r --append -u --update");
@@ -231,7 +231,7 @@ impl Walker<'_> {
         let folders: Vec<_> = parsed.values("-C --directory").collect();
         let base = match folders[..] {
             [] => cwd.clone(),
-            [folder] => self.single(folder, cwd).and_then(|text| absolute(&text, cwd)).map(Into::into),
+            [folder] => self.single_path(folder, cwd).and_then(|text| absolute(&text, cwd)).map(Into::into),
             // Each applies to the operands after it, and their order is not kept.
             _ => None,
         };
@@ -250,7 +250,7 @@ fn with_dashes(args: &[Arg]) -> Vec<Arg> {
     let (mut respelt, mut rest) = (Vec::new(), args[1..].iter().cloned());
     for letter in letters.chars() {
         respelt.push(Arg::new(format!("-{letter}")));
-        if lists(TAR_VALUES, &letter.to_string()) {
+        if is_listed(TAR_VALUES, &letter.to_string()) {
             respelt.extend(rest.next());
         }
     }

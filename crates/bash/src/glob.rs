@@ -4,7 +4,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::findings::{Findings, STEP, SYSTEM_CALL};
+use crate::findings::{Findings, STEP_COST, SYSCALL_COST};
 
 const MAX_ENTRIES: usize = 4096;
 const MAX_MATCHES: usize = 512;
@@ -19,8 +19,8 @@ pub fn expand(pattern: &str, cwd: &Path, found: &mut Findings) -> Option<Vec<Str
         let literal = literal(segment);
         let mut longer = Vec::new();
         for path in &paths {
-            found.spend(SYSTEM_CALL + path.len() + segment.len());
-            if found.frugal() {
+            found.spend(SYSCALL_COST + path.len() + segment.len());
+            if found.over_budget() {
                 return None;
             }
             if let Some(literal) = &literal {
@@ -69,11 +69,11 @@ pub fn matches(pattern: &str, text: &str, found: &mut Findings) -> Option<bool> 
     if pattern.len() > MAX_PATTERN || pattern.contains("[:") {
         return None;
     }
-    found.spend(STEP);
+    found.spend(STEP_COST);
     let (mut pattern, mut text) = (pattern, text);
     // Where to go on if the last `*` has to take one more character.
     let mut retry = None;
-    while !found.frugal() {
+    while !found.over_budget() {
         found.spend(if pattern.starts_with('[') { pattern.len() } else { 1 });
         if let Some(rest) = pattern.strip_prefix('*') {
             pattern = rest;

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use rable::{ListOperator, NodeKind};
 
 use crate::Unreadable;
-use crate::syntax::{Arm, Link, Node, Part, Quoting, Redirect, RedirectKind, Word, bare};
+use crate::syntax::{AndOr, Arm, Node, Part, Quoting, Redirect, RedirectKind, Word, bare};
 
 pub fn parse(skeleton: &str, words: Vec<Word>) -> Result<Node, Unreadable> {
     let mut words = Words(words);
@@ -119,7 +119,7 @@ impl Words {
                 let arm = |arm: &rable::CasePattern| Arm {
                     patterns: self.words(&arm.patterns),
                     body: self.optional(arm.body.as_ref()),
-                    goes_on: arm.terminator.ends_with('&'),
+                    falls_through: arm.terminator.ends_with('&'),
                 };
                 let arms = patterns.iter().map(arm).collect();
                 (Node::Case(self.word(word), arms), redirects)
@@ -129,10 +129,10 @@ impl Words {
     }
 
     fn list(&mut self, list: &rable::Node) -> Node {
-        let (mut nodes, mut chain, mut link) = (Vec::new(), Vec::new(), Link::And);
+        let (mut nodes, mut chain, mut operator) = (Vec::new(), Vec::new(), AndOr::And);
         for (node, after) in flatten(list) {
-            chain.push((link, self.node(node)));
-            link = if after == Some(ListOperator::Or) { Link::Or } else { Link::And };
+            chain.push((operator, self.node(node)));
+            operator = if after == Some(ListOperator::Or) { AndOr::Or } else { AndOr::And };
             match after {
                 Some(ListOperator::And | ListOperator::Or) => {}
                 Some(ListOperator::Background) => {

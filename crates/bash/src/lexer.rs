@@ -7,20 +7,20 @@
 use std::fmt::Write;
 
 use crate::syntax::{Node, Part, Quoting, Word, bare, leading_name};
-use crate::words::{Context, ends_word};
+use crate::words::{WordContext, ends_word};
 use crate::{Unreadable, grammar};
 
-/// How much the stack in use can take.
+/// Bounds on recursion, so that the current stack does not overflow.
 #[derive(Clone, Copy)]
-pub struct Room {
+pub struct StackLimit {
     pub nesting: usize,
-    /// For one skeleton; see `Script::weight`.
-    pub weight: usize,
+    /// For one skeleton; see `Script::stack_cost`.
+    pub stack_cost: usize,
 }
 
 pub struct Lexer<'a> {
     pub rest: &'a str,
-    pub room: Room,
+    pub limit: StackLimit,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -67,8 +67,8 @@ const OPERATORS: [&str; 21] = [
     ">|", ">",
 ];
 
-pub fn parse(text: &str, room: Room) -> Result<Node, Unreadable> {
-    Lexer { rest: text, room }.script(Until::End)
+pub fn parse(text: &str, limit: StackLimit) -> Result<Node, Unreadable> {
+    Lexer { rest: text, limit }.script(Until::End)
 }
 
 pub fn unclosed(what: &str) -> Unreadable {
@@ -76,8 +76,8 @@ pub fn unclosed(what: &str) -> Unreadable {
 }
 
 impl Script {
-    /// Bounds the grammar's stack: it takes a small frame for each command of a list, and large ones for each opener.
-    fn weight(&self) -> usize {
+    /// The grammar takes a small stack frame for each command of a list, and large ones for each `(`, `if` and such.
+    fn stack_cost(&self) -> usize {
         self.skeleton.len() + 64 * self.openers
     }
 
@@ -95,7 +95,7 @@ impl Script {
         self.words.push(word);
     }
 
-    /// A compound command that is, for our purpose, a simple one.
+    /// Adds `[[ ... ]]` or `(( ... ))` as `{ words; }`, since only their expansions matter.
     fn group(&mut self, words: Vec<Word>) {
         self.token("{", Position::Command);
         words.into_iter().for_each(|word| self.word(word));
@@ -138,9 +138,9 @@ impl<'a> Lexer<'a> {
     }
 
     pub fn nested<T>(&mut self, scan: impl FnOnce(&mut Self) -> Result<T, Unreadable>) -> Result<T, Unreadable> {
-        self.room.nesting = self.room.nesting.checked_sub(1).ok_or(Unreadable::TooDeep)?;
+        self.limit.nesting = self.limit.nesting.checked_sub(1).ok_or(Unreadable::TooDeep)?;
         let result = scan(self);
-        self.room.nesting += 1;
+        self.limit.nesting += 1;
         result
     }
 
@@ -182,7 +182,7 @@ impl<'a> Lexer<'a> {
                 _ if self.at_word() => self.word_or_keyword(&mut script)?,
                 _ => self.operator(&mut script)?,
             }
-            if script.parentheses + script.blocks > self.room.nesting || script.weight() > self.room.weight {
+            if script.parentheses + script.blocks > self.limit.nesting || script.stack_cost() > self.limit.stack_cost {
                 return Err(Unreadable::TooDeep);
             }
         }
@@ -210,12 +210,12 @@ impl<'a> Lexer<'a> {
             script.token(self.take(1), Command);
             return Ok(());
         }
-        let word = self.word(Context::Bare)?;
+        let word = self.word(WordContext::Bare)?;
         match bare(&word) {
             Some(text) if script.keyword(text) => {}
             Some("[[") if script.position == Command => script.group(self.condition()?),
             Some("coproc") if script.position == Command => self.coprocess(script),
-            Some("time") if script.position == Command && self.times_a_command() => {}
+            Some("time") if script.position == Command && self.time_is_keyword() => {}
             Some(fd)
                 if matches!(self.peek(), Some(b'<' | b'>')) && fd.parse::<u8>().is_ok() && !fd.starts_with('+') =>
             {
@@ -235,7 +235,7 @@ impl<'a> Lexer<'a> {
         Ok(())
     }
 
-    /// Reads `coproc [NAME] command` as a pipeline's end, which runs apart in the same way.
+    /// Reads `coproc [NAME] command` as the last command of a pipeline, which also runs in a subshell.
     fn coprocess(&mut self, script: &mut Script) {
         self.skip_blanks();
         let after_name = self.rest[leading_name(self.rest).len()..].trim_start_matches(' ');
@@ -247,7 +247,7 @@ impl<'a> Lexer<'a> {
     }
 
     /// Whether `time` is the keyword, which changes nothing, rather than the program with its options.
-    fn times_a_command(&mut self) -> bool {
+    fn time_is_keyword(&mut self) -> bool {
         self.skip_blanks();
         self.eat("-p ");
         self.peek().is_some_and(|byte| byte == b'(' || byte != b'-' && !ends_word(byte))
@@ -260,7 +260,7 @@ impl<'a> Lexer<'a> {
             self.skip_blanks();
             let mut word = match self.peek() {
                 None => return Err(unclosed("`[[`")),
-                _ if self.at_word() => self.word(Context::Bare)?,
+                _ if self.at_word() => self.word(WordContext::Bare)?,
                 _ => vec![Part::Quoted(self.take(1).into())],
             };
             if bare(&word) == Some("]]") {
@@ -294,7 +294,7 @@ impl<'a> Lexer<'a> {
             return Err(Unreadable::Syntax(format!("nothing follows `{operator}`")));
         }
         let before = self.rest;
-        let target = self.word(Context::Bare)?;
+        let target = self.word(WordContext::Bare)?;
         if !matches!(operator, "<<" | "<<-") {
             script.token(operator, Position::Argument);
             script.word(target);
@@ -322,7 +322,7 @@ impl<'a> Lexer<'a> {
             let body = self.heredoc_body(&heredoc, until);
             script.words[heredoc.word] = match heredoc.quoting {
                 Quoting::Quoted => vec![Part::Quoted(body)],
-                Quoting::Bare => self.expandable(&body)?,
+                Quoting::Bare => self.heredoc_text(&body)?,
             };
         }
         Ok(())

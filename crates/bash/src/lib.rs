@@ -1,14 +1,15 @@
-//! Reads a shell command and says which paths it plainly touches.
+//! Reads a shell command and says which paths it touches, as far as its text tells.
 //!
 //! The text is parsed, then walked as bash would run it, following the working directory and the
 //! variables. Whatever only running it could tell is unknown, and an unknown path is not reported:
-//! the kernel sandbox stands behind this, so a miss costs less than a false alarm.
+//! the kernel sandbox still enforces the policy, so a miss costs less than a false alarm.
 //!
 //! Nothing is executed. The file system is only looked at, for globs and to see what is a folder.
 
 mod assignments;
 mod braces;
 mod builtins;
+mod dispatch;
 mod escapes;
 mod expand;
 mod files;
@@ -16,16 +17,15 @@ mod findings;
 mod git;
 mod glob;
 mod grammar;
-mod launch;
 mod lexer;
 mod options;
-mod outline;
+mod pipelines;
 mod read_only;
 mod shell;
 mod syntax;
-mod table;
 #[cfg(test)]
 mod tests;
+mod usage;
 mod walk;
 mod words;
 
@@ -34,17 +34,17 @@ use std::path::{Path, PathBuf};
 pub use git::clone_name;
 
 pub use assignments::assignments;
-use lexer::Room;
-pub use outline::pipelines;
+use lexer::StackLimit;
+pub use pipelines::pipelines;
 
 const MAX_BYTES: usize = 256 * 1024;
 const MAX_NESTING: usize = 100;
 
 /// What fits in a small part of the caller's stack, even in a debug build.
-const CALLERS_ROOM: Room = Room { nesting: 12, weight: 2048 };
-const THREADS_ROOM: Room = Room { nesting: MAX_NESTING, weight: usize::MAX };
+const CALLER_LIMIT: StackLimit = StackLimit { nesting: 12, stack_cost: 2048 };
+const THREAD_LIMIT: StackLimit = StackLimit { nesting: MAX_NESTING, stack_cost: usize::MAX };
 /// Address space only: a page is not backed until it is used.
-const THREADS_STACK: usize = 128 << 20;
+const THREAD_STACK: usize = 128 << 20;
 
 /// Where a command starts.
 pub struct Start<'a> {
@@ -54,7 +54,7 @@ pub struct Start<'a> {
     pub variable: &'a (dyn Fn(&str) -> Option<String> + Sync),
 }
 
-/// What a command plainly does, in the order of its text.
+/// What a command's text shows that it does, in order.
 #[derive(Debug, Default)]
 pub struct Reading {
     /// Without repeats, and without streams such as `/dev/null` and `/dev/stderr`.
@@ -62,14 +62,15 @@ pub struct Reading {
     pub git: Vec<GitCall>,
     /// Base names of what is run, builtins and wrappers such as `sudo` included, without repeats.
     pub programs: Vec<String>,
-    /// False only if it is plain that no file changes. What cannot be told from the text counts as a change.
+    /// False only if the text shows that no file changes.
     pub may_write: bool,
-    /// Those of the touches that lose what a file holds, as `>` and `rm` do, and `>>` and `mv`'s source do not.
+    /// The touches that destroy a file's content: `>` and `rm`, but not `>>` or `mv`'s source.
     pub wipes: Vec<Touch>,
-    /// If it may leave something running after its end: the files that this plainly writes.
+    /// `Some` if it may leave a background job running, with the files that the job is known to write.
     pub job: Option<Vec<PathBuf>>,
 }
 
+/// One use of a path.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Touch {
     /// Absolute. `..` is left in, to be resolved through links, except by `cd`, which is logical as in bash.
@@ -83,7 +84,7 @@ pub struct Touch {
 pub enum How {
     /// The shell changes into the folder.
     Enter,
-    /// A program is pointed at the folder, as by `git -C`.
+    /// A program works in the folder, as with `git -C`.
     Run,
     /// Only names or metadata are read.
     List,
@@ -110,7 +111,7 @@ pub struct GitCall {
     /// The folder after any `-C`, if it is known.
     pub cwd: Option<PathBuf>,
     pub subcommand: String,
-    /// What follows the subcommand. `None` is an argument that is not plain from the text.
+    /// What follows the subcommand. `None` is an argument whose value the text does not tell.
     pub args: Vec<Option<String>>,
 }
 
@@ -128,12 +129,12 @@ pub enum Unreadable {
     Failed(String),
 }
 
-/// Says what `command` plainly touches when bash runs it from `start`.
+/// Says what `command` is known to touch when bash runs it from `start`.
 pub fn read(command: &str, start: &Start) -> Result<Reading, Unreadable> {
     if command.len() > MAX_BYTES {
         return Err(Unreadable::TooLong);
     }
-    match walk::read(command, start, CALLERS_ROOM) {
+    match walk::read(command, start, CALLER_LIMIT) {
         Err(Unreadable::TooDeep) => read_on_a_large_stack(command, start),
         result => result,
     }
@@ -143,8 +144,8 @@ pub fn read(command: &str, start: &Start) -> Result<Reading, Unreadable> {
 fn read_on_a_large_stack(command: &str, start: &Start) -> Result<Reading, Unreadable> {
     std::thread::scope(|scope| {
         std::thread::Builder::new()
-            .stack_size(THREADS_STACK)
-            .spawn_scoped(scope, || walk::read(command, start, THREADS_ROOM))
+            .stack_size(THREAD_STACK)
+            .spawn_scoped(scope, || walk::read(command, start, THREAD_LIMIT))
             .map_err(|error| Unreadable::Failed(error.to_string()))?
             .join()
             .unwrap_or_else(|_| Err(Unreadable::Failed("the parser panicked".into())))

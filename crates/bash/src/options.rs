@@ -1,14 +1,14 @@
 //! Tells a program's options from its operands.
 
-use crate::expand::{Arg, Kind};
+use crate::expand::{Arg, ArgKind};
 
 /// The rest of a longer cluster of short options is ignored.
 const MAX_CLUSTER: usize = 32;
 
 /// Options as they are written, with spaces between: `"-e --regexp"`.
-pub type Names = &'static str;
+pub type OptionList = &'static str;
 
-pub fn lists(names: Names, option: &str) -> bool {
+pub fn is_listed(names: OptionList, option: &str) -> bool {
     names
         .as_bytes()
         .split(|byte| *byte == b' ')
@@ -26,8 +26,8 @@ pub enum Takes {
 }
 
 impl Takes {
-    pub fn value_if(names: Names) -> impl Fn(&str) -> Self {
-        move |option| if lists(names, option) { Self::Value } else { Self::Nothing }
+    pub fn value_if(names: OptionList) -> impl Fn(&str) -> Self {
+        move |option| if is_listed(names, option) { Self::Value } else { Self::Nothing }
     }
 }
 
@@ -42,19 +42,19 @@ pub enum Style {
 }
 
 #[derive(Default)]
-pub struct Parsed<'a> {
+pub struct ParsedArgs<'a> {
     /// Names without their dashes, and values.
     pub options: Vec<(&'a str, Option<Arg>)>,
     pub operands: Vec<&'a Arg>,
 }
 
-impl Parsed<'_> {
-    pub fn has(&self, names: Names) -> bool {
-        !names.is_empty() && self.options.iter().any(|(name, _)| lists(names, name))
+impl ParsedArgs<'_> {
+    pub fn has(&self, names: OptionList) -> bool {
+        !names.is_empty() && self.options.iter().any(|(name, _)| is_listed(names, name))
     }
 
-    pub fn values(&self, names: Names) -> impl Iterator<Item = &Arg> {
-        self.options.iter().filter(move |(name, _)| lists(names, name)).filter_map(|(_, value)| value.as_ref())
+    pub fn values(&self, names: OptionList) -> impl Iterator<Item = &Arg> {
+        self.options.iter().filter(move |(name, _)| is_listed(names, name)).filter_map(|(_, value)| value.as_ref())
     }
 
     /// The operands as a part of `args`, after a parse in the leading style.
@@ -63,8 +63,8 @@ impl Parsed<'_> {
     }
 }
 
-pub fn parse<'a>(args: &'a [Arg], style: Style, takes: impl Fn(&str) -> Takes) -> Parsed<'a> {
-    let (mut parsed, mut args) = (Parsed::default(), args.iter().peekable());
+pub fn parse<'a>(args: &'a [Arg], style: Style, takes: impl Fn(&str) -> Takes) -> ParsedArgs<'a> {
+    let (mut parsed, mut args) = (ParsedArgs::default(), args.iter().peekable());
     while let Some(arg) = args.next() {
         if arg.is("--") {
             break;
@@ -95,9 +95,9 @@ fn last_option<'a>(
     arg: &'a Arg,
     style: Style,
     takes: impl Fn(&str) -> Takes,
-    parsed: &mut Parsed<'a>,
+    parsed: &mut ParsedArgs<'a>,
 ) -> (&'a str, Option<Arg>) {
-    let joined = |from: usize| (from < arg.text.len() || arg.kind != Kind::Plain).then(|| arg.after(from));
+    let joined = |from: usize| (from < arg.text.len() || arg.kind != ArgKind::Plain).then(|| arg.after(from));
     if let Some(long) = arg.text.strip_prefix("--") {
         return match long.split_once('=') {
             Some((name, _)) => (name, Some(arg.after(name.len() + 3))),

@@ -1,11 +1,11 @@
-//! The programs that plainly change no file. A turn of only these needs no checkpoint.
+//! The programs that are known to change no file.
 
-use crate::expand::{Arg, Kind};
+use crate::expand::{Arg, ArgKind};
 use crate::git::GLOBAL_VALUES;
 use crate::options::{self, Style, Takes};
-use crate::table;
+use crate::usage;
 
-/// Whatever their arguments are.
+/// Read-only with any arguments.
 const PROGRAMS: &[&str] = &[
     ":", "[", "[[", "basename", "cat", "cd", "cut", "date", "df", "diff", "dirname", "du", "echo", "false", "grep",
     "head", "jq", "ls", "nl", "printf", "pwd", "realpath", "sleep", "stat", "tail", "test", "tr", "true", "wc",
@@ -18,7 +18,7 @@ pub fn is_read_only(name: &str, args: &[Arg]) -> bool {
     // An argument that is not known may be any option.
     let has_none_of = |options: &[&str]| {
         let may_be_one = |arg: &Arg| options.iter().any(|option| arg.text.starts_with(option));
-        !args.iter().any(|arg| matches!(arg.kind, Kind::Unknown | Kind::Loose) || may_be_one(arg))
+        !args.iter().any(|arg| matches!(arg.kind, ArgKind::Unknown | ArgKind::UnknownCount) || may_be_one(arg))
     };
     match name {
         "file" => has_none_of(&["-C", "--compile"]),
@@ -37,7 +37,7 @@ pub fn is_read_only(name: &str, args: &[Arg]) -> bool {
 
 /// A script's `w` writes a file, and its `e` runs a command. Either letter anywhere in it counts.
 fn sed_only_prints(args: &[Arg]) -> bool {
-    let Some(sed) = table::find("sed") else { return false };
+    let Some(sed) = usage::find("sed") else { return false };
     let parsed = options::parse(args, sed.style, |option| sed.takes(option));
     let first_operand = parsed.operands.first().copied().filter(|_| !parsed.has("-e --expression"));
     !parsed.has("-i --in-place -I -f --file")

@@ -11,7 +11,7 @@ pub const MAX_NAMES: usize = 128;
 const MAX_VALUE: usize = 16 * 1024;
 
 /// `None` is unknown.
-pub type Folder = Option<Rc<Path>>;
+pub type MaybeFolder = Option<Rc<Path>>;
 
 #[derive(Clone, PartialEq, Eq)]
 pub enum Value {
@@ -40,18 +40,18 @@ impl PartialEq for Function {
 
 impl Eq for Function {}
 
-type Names<T> = Rc<BTreeMap<Rc<str>, T>>;
+type ByName<T> = Rc<BTreeMap<Rc<str>, T>>;
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Shell {
-    pub cwd: Folder,
-    pub previous: Folder,
+    pub cwd: MaybeFolder,
+    pub previous_cwd: MaybeFolder,
     /// The known top of the `pushd` stack.
-    pub pushed: Rc<Vec<Folder>>,
+    pub pushd_stack: Rc<Vec<MaybeFolder>>,
     /// `$1` and on, if their number is known.
     pub arguments: Option<Rc<[Value]>>,
-    pub functions: Names<Function>,
-    variables: Names<Variable>,
+    pub functions: ByName<Function>,
+    variables: ByName<Variable>,
     /// A name that is not in `variables` still has its value from the start.
     inherits: bool,
 }
@@ -63,7 +63,7 @@ impl Shell {
 
     /// The cost of comparing or changing a copy.
     pub fn size(&self) -> usize {
-        self.variables.len() + self.functions.len() + self.pushed.len()
+        self.variables.len() + self.functions.len() + self.pushd_stack.len()
     }
 
     /// A variable that the command itself has set.
@@ -78,7 +78,7 @@ impl Shell {
         }
         match (name, name.parse::<usize>(), &self.arguments) {
             ("PWD", ..) => path(self.cwd.as_deref()),
-            ("OLDPWD", ..) => path(self.previous.as_deref()),
+            ("OLDPWD", ..) => path(self.previous_cwd.as_deref()),
             ("HOME", ..) => path(Some(start.home)),
             (_, Ok(number @ 1..), Some(arguments)) => arguments.get(number - 1).cloned().unwrap_or(Value::Unset),
             _ if !self.inherits || name == "_" || !name.starts_with(|c: char| c.is_alphabetic() || c == '_') => {
@@ -112,7 +112,7 @@ impl Shell {
         };
     }
 
-    /// For after unseen code. That is taken to leave the home folder alone, or `~` would be lost to every `source`.
+    /// Call after code that cannot be read. HOME is assumed unchanged, or every `source` would make `~` unknown.
     pub fn forget_variables(&mut self) {
         let defaulted = ["HOME", "PWD", "OLDPWD", "IFS"].into_iter().filter(|name| self.assigned(name).is_some());
         self.variables = Rc::new(defaulted.map(|name| (name.into(), UNKNOWN)).collect());
@@ -121,11 +121,11 @@ impl Shell {
 
     pub fn forget_everything(&mut self) {
         self.forget_variables();
-        (self.cwd, self.previous, self.pushed, self.arguments) = Default::default();
+        (self.cwd, self.previous_cwd, self.pushd_stack, self.arguments) = Default::default();
     }
 
-    pub fn enter(&mut self, folder: Folder) {
-        self.previous = std::mem::replace(&mut self.cwd, folder);
+    pub fn enter(&mut self, folder: MaybeFolder) {
+        self.previous_cwd = std::mem::replace(&mut self.cwd, folder);
     }
 
     /// A new shell process, started from this one.
@@ -141,8 +141,8 @@ impl Shell {
     fn merge(self, other: Self) -> Self {
         Self {
             cwd: agreed(self.cwd, other.cwd),
-            previous: agreed(self.previous, other.previous),
-            pushed: agreed(self.pushed, other.pushed),
+            previous_cwd: agreed(self.previous_cwd, other.previous_cwd),
+            pushd_stack: agreed(self.pushd_stack, other.pushd_stack),
             arguments: agreed(self.arguments, other.arguments),
             functions: merge_names(self.functions, &other.functions, &Function(None)),
             variables: merge_names(self.variables, &other.variables, &UNKNOWN),
@@ -155,7 +155,7 @@ fn agreed<T: PartialEq + Default>(one: T, other: T) -> T {
     if one == other { one } else { T::default() }
 }
 
-fn merge_names<T: Clone + Eq>(one: Names<T>, other: &Names<T>, unknown: &T) -> Names<T> {
+fn merge_names<T: Clone + Eq>(one: ByName<T>, other: &ByName<T>, unknown: &T) -> ByName<T> {
     if one == *other {
         return one;
     }
@@ -165,15 +165,15 @@ fn merge_names<T: Clone + Eq>(one: Names<T>, other: &Names<T>, unknown: &T) -> N
     Rc::new(one.iter().chain(other.iter()).map(merge).collect())
 }
 
-/// Joins two ways to reach one point. `None` is a way that is never taken.
-pub fn either(one: Option<Shell>, other: Option<Shell>) -> Option<Shell> {
+/// The shell where two branches meet. `None` is a branch that never gets there.
+pub fn merge_branches(one: Option<Shell>, other: Option<Shell>) -> Option<Shell> {
     match (one, other) {
         (Some(one), Some(other)) => Some(if one == other { one } else { one.merge(other) }),
         (one, other) => one.or(other),
     }
 }
 
-/// The shell after a command, by its exit status. Neither is there after `exit`.
+/// The shell after a command succeeds, and after it fails. `None` if that cannot happen, as after `exit`.
 #[derive(Default)]
 pub struct Outcome {
     pub ok: Option<Shell>,
@@ -195,7 +195,7 @@ impl Outcome {
     }
 
     pub fn or(self, other: Self) -> Self {
-        Self { ok: either(self.ok, other.ok), failed: either(self.failed, other.failed) }
+        Self { ok: merge_branches(self.ok, other.ok), failed: merge_branches(self.failed, other.failed) }
     }
 
     pub fn negated(self) -> Self {
@@ -203,7 +203,7 @@ impl Outcome {
     }
 
     pub fn merged(self) -> Option<Shell> {
-        either(self.ok, self.failed)
+        merge_branches(self.ok, self.failed)
     }
 
     pub fn shells(&mut self) -> impl Iterator<Item = &mut Shell> {

@@ -5,8 +5,8 @@ use std::rc::Rc;
 pub enum Node {
     Simple(Vec<Word>, Vec<Redirect>),
     Sequence(Vec<Node>),
-    /// `a && b || c`. The first link is `And`.
-    Chain(Vec<(Link, Node)>),
+    /// `a && b || c`. The first command counts as following `&&`.
+    Chain(Vec<(AndOr, Node)>),
     Pipeline(Vec<Node>),
     Background(Box<Node>),
     Subshell(Box<Node>),
@@ -21,7 +21,7 @@ pub enum Node {
 }
 
 #[derive(Clone, Copy)]
-pub enum Link {
+pub enum AndOr {
     And,
     Or,
 }
@@ -30,7 +30,7 @@ pub struct Arm {
     pub patterns: Vec<Word>,
     pub body: Node,
     /// It ends in `;&` or `;;&`.
-    pub goes_on: bool,
+    pub falls_through: bool,
 }
 
 pub struct Redirect {
@@ -53,7 +53,7 @@ pub enum RedirectKind {
 pub type Word = Vec<Part>;
 
 pub enum Part {
-    /// Unquoted text, in which braces and globs are live.
+    /// Unquoted text, in which braces and globs are expanded.
     Bare(String),
     Quoted(String),
     Variable {

@@ -1,13 +1,15 @@
-//! Follows control flow: every branch that may run is walked, and where they meet, what they disagree on is unknown.
+//! Follows control flow: every branch that may run is walked.
+//!
+//! Where branches meet, a variable or working directory that differs between them becomes unknown.
 
 use std::mem::{replace, take};
 use std::rc::Rc;
 
-use crate::expand::{Arg, Kind};
-use crate::findings::{Findings, STEP};
-use crate::lexer::{self, Room};
-use crate::shell::{Function, MAX_NAMES, Outcome, Shell, Value, Variable, either};
-use crate::syntax::{Arm, Link, Node, Redirect, RedirectKind, Word};
+use crate::expand::{Arg, ArgKind};
+use crate::findings::{Findings, STEP_COST};
+use crate::lexer::{self, StackLimit};
+use crate::shell::{Function, MAX_NAMES, Outcome, Shell, Value, Variable, merge_branches};
+use crate::syntax::{AndOr, Arm, Node, Redirect, RedirectKind, Word};
 use crate::{How, Reading, Start, Unreadable, glob};
 
 const MAX_UNROLLED: usize = 256;
@@ -17,9 +19,9 @@ pub struct Walker<'a> {
     pub start: &'a Start<'a>,
     pub found: Findings,
     pub streams: Streams,
-    pub loops: Vec<Loop>,
-    pub calls: Vec<Call>,
-    room: Room,
+    pub loops: Vec<LoopExits>,
+    pub calls: Vec<FunctionCall>,
+    limit: StackLimit,
     failure: Option<Unreadable>,
 }
 
@@ -27,7 +29,7 @@ pub struct Walker<'a> {
 pub struct Streams {
     pub input: Input,
     /// Standard output is piped, redirected or captured.
-    pub diverted: bool,
+    pub output_diverted: bool,
 }
 
 #[derive(Clone, Default, PartialEq)]
@@ -38,29 +40,29 @@ pub enum Input {
     Text(Rc<str>),
 }
 
-/// The shells that have left a loop's body early.
+/// The shell's state at a loop's `break`s and at its `continue`s.
 #[derive(Default)]
-pub struct Loop {
+pub struct LoopExits {
     pub broken: Option<Shell>,
     pub continued: Option<Shell>,
 }
 
 /// A function that is running.
-pub struct Call {
+pub struct FunctionCall {
     pub body: Rc<Node>,
     pub returned: Option<Shell>,
-    /// What its local variables hide.
-    pub hidden: Vec<(String, Option<Variable>)>,
+    /// The outer variables that its local ones shadow, to be restored when it returns.
+    pub shadowed: Vec<(String, Option<Variable>)>,
 }
 
-pub fn read(command: &str, start: &Start, room: Room) -> Result<Reading, Unreadable> {
-    let node = lexer::parse(command, room)?;
+pub fn read(command: &str, start: &Start, limit: StackLimit) -> Result<Reading, Unreadable> {
+    let node = lexer::parse(command, limit)?;
     let (found, streams) = (Findings::new(command), Streams::default());
-    let mut walker = Walker { start, found, streams, loops: Vec::new(), calls: Vec::new(), room, failure: None };
+    let mut walker = Walker { start, found, streams, loops: Vec::new(), calls: Vec::new(), limit, failure: None };
     walker.run(&node, Shell::new(start));
     match walker.failure {
         Some(failure) => Err(failure),
-        None if walker.found.exhausted() => Err(Unreadable::TooComplex),
+        None if walker.found.must_give_up() => Err(Unreadable::TooComplex),
         None => Ok(walker.found.finish()),
     }
 }
@@ -68,14 +70,14 @@ pub fn read(command: &str, start: &Start, room: Room) -> Result<Reading, Unreada
 impl Walker<'_> {
     pub fn run(&mut self, node: &Node, shell: impl Into<Option<Shell>>) -> Outcome {
         let Some(shell) = shell.into() else { return Outcome::default() };
-        self.found.spend(STEP + 4 * shell.size());
-        if self.failure.is_some() || self.found.exhausted() {
+        self.found.spend(STEP_COST + 4 * shell.size());
+        if self.failure.is_some() || self.found.must_give_up() {
             return Outcome::default();
         }
         match node {
             Node::Simple(words, redirects) => self.simple(words, redirects, shell),
             Node::Sequence(nodes) => nodes.iter().fold(Outcome::ok(shell), |last, node| self.run(node, last.merged())),
-            Node::Chain(links) => self.chain(links, shell),
+            Node::Chain(commands) => self.chain(commands, shell),
             Node::Pipeline(nodes) => self.pipeline(nodes, shell),
             Node::Not(node) => self.run(node, shell).negated(),
             _ => self.nested(|walker| walker.compound(node, shell)),
@@ -86,10 +88,10 @@ impl Walker<'_> {
         match node {
             Node::Background(node) => {
                 let mark = self.found.mark();
-                self.capture(node, &shell);
-                self.found.leave_job(mark);
+                self.run_captured(node, &shell);
+                self.found.add_job_since(mark);
             }
-            Node::Subshell(node) => self.apart(|walker| walker.run(node, shell.clone())),
+            Node::Subshell(node) => self.in_subprocess(|walker| walker.run(node, shell.clone())),
             Node::If(branches, otherwise) => return self.branches(branches, otherwise, shell),
             Node::Case(subject, arms) => return self.case(subject, arms, shell),
             Node::For(name, words, body) => return self.for_each(name, words, body, shell),
@@ -111,31 +113,31 @@ impl Walker<'_> {
         Outcome::any(shell)
     }
 
-    /// Every recursion that the text can drive goes through here.
+    /// Bounds the depth. Every recursion that depends on the command's text must go through here.
     pub fn nested<T: Default>(&mut self, walk: impl FnOnce(&mut Self) -> T) -> T {
-        if self.room.nesting == 0 {
+        if self.limit.nesting == 0 {
             self.failure = Some(Unreadable::TooDeep);
             return T::default();
         }
-        self.room.nesting -= 1;
+        self.limit.nesting -= 1;
         let result = walk(self);
-        self.room.nesting += 1;
+        self.limit.nesting += 1;
         result
     }
 
     /// Walks another process, whose `break`, `return` and `exec >file` do not reach this one.
-    pub fn apart(&mut self, walk: impl FnOnce(&mut Self) -> Outcome) {
+    pub fn in_subprocess(&mut self, walk: impl FnOnce(&mut Self) -> Outcome) {
         let (streams, loops) = (self.streams.clone(), take(&mut self.loops));
-        let call = self.calls.last().map(|call| (call.returned.clone(), call.hidden.len()));
+        let call = self.calls.last().map(|call| (call.returned.clone(), call.shadowed.len()));
         walk(self);
         (self.streams, self.loops) = (streams, loops);
-        if let (Some(call), Some((returned, hidden))) = (self.calls.last_mut(), call) {
+        if let (Some(call), Some((returned, shadowed))) = (self.calls.last_mut(), call) {
             call.returned = returned;
-            call.hidden.truncate(hidden);
+            call.shadowed.truncate(shadowed);
         }
     }
 
-    /// For what adds to a file or moves it, and so loses nothing of it.
+    /// Touches made in `walk` do not count as wipes. For appends and moves.
     pub fn keeping_content(&mut self, walk: impl FnOnce(&mut Self)) {
         let outer = replace(&mut self.found.keeps_content, true);
         walk(self);
@@ -143,18 +145,18 @@ impl Walker<'_> {
     }
 
     /// Walks a subshell whose output is not the command's.
-    pub fn capture(&mut self, node: &Node, shell: &Shell) {
-        self.apart(|walker| {
-            walker.streams.diverted = true;
+    pub fn run_captured(&mut self, node: &Node, shell: &Shell) {
+        self.in_subprocess(|walker| {
+            walker.streams.output_diverted = true;
             walker.run(node, shell.clone())
         });
     }
 
     /// Walks the text given to `eval` or a shell.
     pub fn run_text(&mut self, text: &str, mut shell: Shell) -> Outcome {
-        if !self.found.frugal() {
+        if !self.found.over_budget() {
             self.found.spend(16 * text.len());
-            match lexer::parse(text, self.room) {
+            match lexer::parse(text, self.limit) {
                 Ok(node) => return self.nested(|walker| walker.run(&node, shell)),
                 Err(Unreadable::Syntax(_)) => {}
                 Err(failure) => self.failure = Some(failure),
@@ -170,7 +172,7 @@ impl Walker<'_> {
         for Redirect { fd, kind, target } in redirects {
             let mut input = Input::Unknown;
             if *kind == RedirectKind::Text {
-                input = self.expand_whole(target, shell).plain().map_or(input, |text| Input::Text(text.into()));
+                input = self.expand_unsplit(target, shell).plain().map_or(input, |text| Input::Text(text.into()));
             } else if let [target] = &self.expand(std::slice::from_ref(target), shell)[..] {
                 let names_fd = target.text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-');
                 match kind {
@@ -182,34 +184,34 @@ impl Walker<'_> {
                     _ => self.touch(target, &shell.cwd, How::Write, false),
                 }
             } else if *kind != RedirectKind::From {
-                self.found.may_write();
+                self.found.set_may_write();
             }
             match fd {
                 0 => streams.input = input,
-                1 => streams.diverted = true,
+                1 => streams.output_diverted = true,
                 _ => {}
             }
         }
         streams
     }
 
-    fn chain(&mut self, links: &[(Link, Node)], shell: Shell) -> Outcome {
-        links.iter().fold(Outcome::ok(shell), |Outcome { ok, failed }, (link, node)| match link {
-            Link::And => self.run(node, ok).or(Outcome { ok: None, failed }),
-            Link::Or => self.run(node, failed).or(Outcome { ok, failed: None }),
+    fn chain(&mut self, commands: &[(AndOr, Node)], shell: Shell) -> Outcome {
+        commands.iter().fold(Outcome::ok(shell), |Outcome { ok, failed }, (operator, node)| match operator {
+            AndOr::And => self.run(node, ok).or(Outcome { ok: None, failed }),
+            AndOr::Or => self.run(node, failed).or(Outcome { ok, failed: None }),
         })
     }
 
     fn pipeline(&mut self, nodes: &[Node], shell: Shell) -> Outcome {
         let mut input = self.streams.input.clone();
         for (index, node) in nodes.iter().enumerate() {
-            self.apart(|walker| {
+            self.in_subprocess(|walker| {
                 walker.streams.input = replace(&mut input, Input::Unknown);
-                walker.streams.diverted |= index + 1 < nodes.len();
+                walker.streams.output_diverted |= index + 1 < nodes.len();
                 match node {
                     // `cat <<EOF | sh`: the text goes down the pipe as it is.
-                    Node::Simple(words, redirects) if crate::launch::is_only(words, "cat") => {
-                        walker.found.program("cat");
+                    Node::Simple(words, redirects) if crate::dispatch::is_bare_command(words, "cat") => {
+                        walker.found.add_program("cat");
                         input = walker.redirect(redirects, &mut shell.clone()).input;
                         if input == Input::Inherited || redirects.iter().any(|redirect| redirect.fd == 1) {
                             input = Input::Unknown;
@@ -234,7 +236,7 @@ impl Walker<'_> {
     }
 
     fn case(&mut self, subject: &Word, arms: &[Arm], mut shell: Shell) -> Outcome {
-        let subject = self.expand_whole(subject, &mut shell);
+        let subject = self.expand_unsplit(subject, &mut shell);
         let (mut after, mut carried, mut matched) = (None, None, false);
         for arm in arms {
             let mut possible = false;
@@ -244,18 +246,18 @@ impl Walker<'_> {
                 possible |= !matched && matches != Some(false);
                 matched |= matches == Some(true);
             }
-            let entry = either(possible.then(|| shell.clone()), carried.take());
+            let entry = merge_branches(possible.then(|| shell.clone()), carried.take());
             let exit = self.run(&arm.body, entry).merged();
-            carried = exit.clone().filter(|_| arm.goes_on);
-            after = either(after, exit);
+            carried = exit.clone().filter(|_| arm.falls_through);
+            after = merge_branches(after, exit);
         }
-        Outcome::any(either(after, (!matched).then_some(shell)))
+        Outcome::any(merge_branches(after, (!matched).then_some(shell)))
     }
 
     fn case_matches(&mut self, pattern: &Arg, subject: &Arg) -> Option<bool> {
         match &pattern.kind {
-            Kind::Glob(pattern) if pattern == "*" => Some(true),
-            Kind::Glob(pattern) => glob::matches(pattern, subject.plain()?, &mut self.found),
+            ArgKind::Glob(pattern) if pattern == "*" => Some(true),
+            ArgKind::Glob(pattern) => glob::matches(pattern, subject.plain()?, &mut self.found),
             _ => Some(pattern.plain()? == subject.plain()?),
         }
     }
@@ -267,53 +269,59 @@ impl Walker<'_> {
             shell.set(name, value);
             walker.loop_body(body, Some(shell))
         };
-        self.loops.push(Loop::default());
+        self.loops.push(LoopExits::default());
         let mut next = Some(shell);
         for (index, item) in items.iter().enumerate() {
             let Some(shell) = next.take() else { break };
-            if index == MAX_UNROLLED || self.found.frugal() {
-                next = Some(self.settle(shell, |walker, shell| round(walker, shell, Value::Unknown)));
+            if index == MAX_UNROLLED || self.found.over_budget() {
+                next = Some(self.repeat_until_stable(shell, |walker, shell| round(walker, shell, Value::Unknown)));
                 break;
             }
             next = match item.kind {
-                Kind::Loose => Some(self.settle(shell, |walker, shell| round(walker, shell, Value::Unknown))),
+                ArgKind::UnknownCount => {
+                    Some(self.repeat_until_stable(shell, |walker, shell| round(walker, shell, Value::Unknown)))
+                }
                 _ => round(self, shell, item.value()),
             };
         }
-        Outcome::any(either(next, self.loops.pop().and_then(|ended| ended.broken)))
+        Outcome::any(merge_branches(next, self.loops.pop().and_then(|ended| ended.broken)))
     }
 
     fn repeat_while(&mut self, condition: &Node, body: &Node, shell: Shell) -> Outcome {
-        self.loops.push(Loop::default());
+        self.loops.push(LoopExits::default());
         let mut ended = None;
-        self.settle(shell, |walker, shell| {
+        self.repeat_until_stable(shell, |walker, shell| {
             let Outcome { ok, failed } = walker.run(condition, shell);
             ended = failed;
             walker.loop_body(body, ok)
         });
-        Outcome::any(either(ended, self.loops.pop().and_then(|ended| ended.broken)))
+        Outcome::any(merge_branches(ended, self.loops.pop().and_then(|ended| ended.broken)))
     }
 
     fn loop_body(&mut self, body: &Node, shell: Option<Shell>) -> Option<Shell> {
         let after = self.run(body, shell).merged();
-        either(after, self.loops.last_mut().and_then(|current| current.continued.take()))
+        merge_branches(after, self.loops.last_mut().and_then(|current| current.continued.take()))
     }
 
     /// Walks a loop that runs an unknown number of times, until what a round changes is unknown at its start.
     /// Only that last round's findings hold for every round, so only they are kept.
-    fn settle(&mut self, mut shell: Shell, mut round: impl FnMut(&mut Self, Shell) -> Option<Shell>) -> Shell {
+    fn repeat_until_stable(
+        &mut self,
+        mut shell: Shell,
+        mut round: impl FnMut(&mut Self, Shell) -> Option<Shell>,
+    ) -> Shell {
         for _ in 0..MAX_ROUNDS {
-            if self.found.frugal() {
+            if self.found.over_budget() {
                 break;
             }
             let mark = self.found.mark();
-            match either(Some(shell.clone()), round(self, shell.clone())) {
+            match merge_branches(Some(shell.clone()), round(self, shell.clone())) {
                 Some(wider) if wider != shell => shell = wider,
                 _ => return shell,
             }
             self.found.rewind(mark);
         }
         shell.forget_everything();
-        either(Some(shell.clone()), round(self, shell.clone())).unwrap_or(shell)
+        merge_branches(Some(shell.clone()), round(self, shell.clone())).unwrap_or(shell)
     }
 }

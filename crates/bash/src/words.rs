@@ -9,7 +9,7 @@ const MAX_ARITHMETIC: usize = 1024;
 
 /// What surrounds the text, which decides what is special in it and where it ends.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Context {
+pub enum WordContext {
     Bare,
     DoubleQuotes,
     Heredoc,
@@ -29,7 +29,7 @@ fn push(word: &mut Word, text: &str, quoting: Quoting) {
 }
 
 /// Bash parses some text only when it gets there, so a mistake in it does not stop the rest from running.
-fn forgive(result: Result<Word, Unreadable>) -> Result<Word, Unreadable> {
+fn ignore_syntax_error(result: Result<Word, Unreadable>) -> Result<Word, Unreadable> {
     match result {
         Err(Unreadable::Syntax(_)) => Ok(vec![Part::Opaque(Word::new(), Quoting::Bare)]),
         result => result,
@@ -48,57 +48,57 @@ fn takes_list(word: &[Part]) -> bool {
 }
 
 impl<'a> Lexer<'a> {
-    pub fn word(&mut self, context: Context) -> Result<Word, Unreadable> {
+    pub fn word(&mut self, context: WordContext) -> Result<Word, Unreadable> {
         let quoting = match context {
-            Context::Bare => Quoting::Bare,
-            Context::Braces(quoting) => quoting,
-            Context::DoubleQuotes | Context::Heredoc => Quoting::Quoted,
+            WordContext::Bare => Quoting::Bare,
+            WordContext::Braces(quoting) => quoting,
+            WordContext::DoubleQuotes | WordContext::Heredoc => Quoting::Quoted,
         };
         let mut word = Word::new();
         loop {
             match (self.peek(), context) {
-                (None, Context::Bare | Context::Heredoc) => return Ok(word),
-                (None, Context::DoubleQuotes) => return Err(unclosed("a double quote")),
-                (None, Context::Braces(_)) => return Err(unclosed("`${`")),
-                (Some(b'"'), Context::DoubleQuotes) | (Some(b'}'), Context::Braces(_)) => {
+                (None, WordContext::Bare | WordContext::Heredoc) => return Ok(word),
+                (None, WordContext::DoubleQuotes) => return Err(unclosed("a double quote")),
+                (None, WordContext::Braces(_)) => return Err(unclosed("`${`")),
+                (Some(b'"'), WordContext::DoubleQuotes) | (Some(b'}'), WordContext::Braces(_)) => {
                     self.take(1);
                     return Ok(word);
                 }
                 (Some(b'\\'), _) => self.escape(&mut word, context, quoting),
-                (Some(b'$'), Context::Braces(_)) if self.rest.starts_with("$'") => {
+                (Some(b'$'), WordContext::Braces(_)) if self.rest.starts_with("$'") => {
                     self.dollar(&mut word, Quoting::Bare)?
                 }
                 (Some(b'$'), _) => self.dollar(&mut word, quoting)?,
                 (Some(b'`'), _) => word.extend(self.backticks(quoting)?),
-                (Some(b'\''), Context::Bare | Context::Braces(_)) => {
+                (Some(b'\''), WordContext::Bare | WordContext::Braces(_)) => {
                     let end = self.rest[1..].find('\'').ok_or_else(|| unclosed("a single quote"))?;
                     let text = self.take(end + 2);
                     push(&mut word, if quoting == Quoting::Bare { &text[1..=end] } else { text }, Quoting::Quoted);
                 }
-                (Some(b'"'), Context::Bare | Context::Braces(_)) => {
+                (Some(b'"'), WordContext::Bare | WordContext::Braces(_)) => {
                     self.take(1);
-                    let inside = self.word(Context::DoubleQuotes)?;
+                    let inside = self.word(WordContext::DoubleQuotes)?;
                     if inside.is_empty() {
                         push(&mut word, "", Quoting::Quoted);
                     }
                     word.extend(inside);
                 }
                 (Some(b'~'), _) if quoting == Quoting::Bare && takes_tilde(&word) => word.push(self.tilde()),
-                (Some(b'('), Context::Bare) if takes_list(&word) => word.push(self.nested(Self::list)?),
-                (Some(b'<' | b'>'), Context::Bare) if self.at_word() => {
+                (Some(b'('), WordContext::Bare) if takes_list(&word) => word.push(self.nested(Self::list)?),
+                (Some(b'<' | b'>'), WordContext::Bare) if self.at_word() => {
                     self.take(2);
                     let command = self.substitution(Quoting::Quoted)?;
                     word.push(Part::Opaque(vec![command], Quoting::Quoted));
                 }
-                (Some(byte), Context::Bare) if ends_word(byte) => return Ok(word),
+                (Some(byte), WordContext::Bare) if ends_word(byte) => return Ok(word),
                 _ => push(&mut word, self.plain_run(context), quoting),
             }
         }
     }
 
     /// Text in which only `$`, backticks and backslashes are special.
-    pub fn expandable(&mut self, text: &str) -> Result<Word, Unreadable> {
-        forgive(Lexer { rest: text, room: self.room }.word(Context::Heredoc))
+    pub fn heredoc_text(&mut self, text: &str) -> Result<Word, Unreadable> {
+        ignore_syntax_error(Lexer { rest: text, limit: self.limit }.word(WordContext::Heredoc))
     }
 
     /// Takes `(( ... ))`, unless it is a subshell in a subshell.
@@ -111,27 +111,27 @@ impl<'a> Lexer<'a> {
         });
         let Some(end) = end.filter(|&end| inside[end..].starts_with("))")) else { return Ok(None) };
         self.take(end + 4);
-        Ok(Some(Part::Arithmetic(self.nested(|lexer| lexer.expandable(&inside[..end]))?)))
+        Ok(Some(Part::Arithmetic(self.nested(|lexer| lexer.heredoc_text(&inside[..end]))?)))
     }
 
     /// At least one character, and then up to the next that may be special.
-    fn plain_run(&mut self, context: Context) -> &'a str {
+    fn plain_run(&mut self, context: WordContext) -> &'a str {
         let special = |byte| {
             matches!(byte, b'\\' | b'$' | b'`' | b'\'' | b'"' | b'}' | b'~')
-                || context == Context::Bare && ends_word(byte)
+                || context == WordContext::Bare && ends_word(byte)
         };
         self.take(1 + self.rest.bytes().skip(1).take_while(|&byte| !special(byte)).count())
     }
 
-    fn escape(&mut self, word: &mut Word, context: Context, quoting: Quoting) {
+    fn escape(&mut self, word: &mut Word, context: WordContext, quoting: Quoting) {
         self.take(1);
         match self.rest.chars().next() {
             Some('\n') => _ = self.take(1),
             Some(next)
                 if quoting == Quoting::Bare
                     || matches!(next, '$' | '`' | '\\')
-                    || next == '"' && context != Context::Heredoc
-                    || next == '}' && matches!(context, Context::Braces(_)) =>
+                    || next == '"' && context != WordContext::Heredoc
+                    || next == '}' && matches!(context, WordContext::Braces(_)) =>
             {
                 push(word, self.take(next.len_utf8()), Quoting::Quoted);
             }
@@ -156,7 +156,7 @@ impl<'a> Lexer<'a> {
         loop {
             self.skip_blanks();
             if self.at_word() {
-                inside.extend(self.word(Context::Bare)?);
+                inside.extend(self.word(WordContext::Bare)?);
                 continue;
             }
             let byte = self.peek().ok_or_else(|| unclosed("`(`"))?;
@@ -187,8 +187,8 @@ impl<'a> Lexer<'a> {
             }
         }
         self.rest = chars.as_str();
-        let node = self.nested(|lexer| lexer::parse(&text, lexer.room));
-        forgive(node.map(|node| vec![Part::Command(Box::new(node), quoting)]))
+        let node = self.nested(|lexer| lexer::parse(&text, lexer.limit));
+        ignore_syntax_error(node.map(|node| vec![Part::Command(Box::new(node), quoting)]))
     }
 
     fn dollar(&mut self, word: &mut Word, quoting: Quoting) -> Result<(), Unreadable> {
@@ -227,13 +227,13 @@ impl<'a> Lexer<'a> {
             (Some(name), _) if self.eat("}") => Ok(Part::variable(name, quoting)),
             (Some(name), Some(operator @ (b'-' | b'=' | b'?' | b'+'))) => {
                 self.take(1 + usize::from(empty_is_unset));
-                let fallback = Fallback { operator, empty_is_unset, word: self.word(Context::Braces(quoting))? };
+                let fallback = Fallback { operator, empty_is_unset, word: self.word(WordContext::Braces(quoting))? };
                 Ok(Part::Variable { name: name.into(), fallback: Some(fallback), quoting })
             }
             _ => {
                 // An array's elements are separate words even in quotes.
                 let split = if self.rest.starts_with("[@]") || name == Some("@") { Quoting::Bare } else { quoting };
-                Ok(Part::Opaque(self.word(Context::Braces(quoting))?, split))
+                Ok(Part::Opaque(self.word(WordContext::Braces(quoting))?, split))
             }
         }
     }

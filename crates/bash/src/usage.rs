@@ -3,7 +3,7 @@
 //! A row must list every option that takes a separate value, or that value would pass for an operand.
 
 use crate::How::{self, List, Modes, Print, Read, Run, Unlink, Write};
-use crate::options::{Names, Style, Takes, lists};
+use crate::options::{OptionList, Style, Takes, is_listed};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Operands {
@@ -11,7 +11,7 @@ pub enum Operands {
     Each(How),
     /// Folders to make.
     Folders,
-    /// The first is used one way, the others another.
+    /// How the first operand is touched, then how the others are.
     FirstThen(Option<How>, Option<How>),
     /// Sources, then the place that they go to.
     Transfer(Transfer),
@@ -27,45 +27,49 @@ pub enum Transfer {
     SymbolicLink,
 }
 
-/// When the working directory stands in for missing operands.
+/// When a program without operands works on the working directory.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Here {
+pub enum DefaultsToCwd {
     Never,
     Always,
     IfRecursive,
     UnlessPiped,
 }
 
-pub struct Program {
+/// How one program uses its options and operands.
+pub struct Usage {
     pub operands: Operands,
     /// Options that change what the operands are. The first that is present counts.
-    pub instead: &'static [(Names, Operands)],
+    pub operands_if: &'static [(OptionList, Operands)],
     /// The first operand is a pattern, script or mode, unless one of these options gives that.
-    pub script_unless: Option<Names>,
+    pub script_unless: Option<OptionList>,
     /// Options that make it reach below its operands; `ALWAYS` if it needs none.
-    pub recursive: Names,
-    /// Options with which what its operands hold is not lost; `ALWAYS` if it never is.
-    pub keeps: Names,
-    pub here: Here,
+    pub recursive: OptionList,
+    /// Options that preserve the operands' content, as `tee -a` does; `ALWAYS` if it needs none.
+    pub keeps_content: OptionList,
+    pub defaults_to_cwd: DefaultsToCwd,
     pub style: Style,
     /// Options whose value is a path.
-    pub paths: &'static [(Names, How)],
+    pub path_options: &'static [(OptionList, How)],
     /// Options whose value is not a path, or not one to report.
-    pub values: Names,
-    pub suffixes: Names,
-    pub pairs: Names,
+    pub value_options: OptionList,
+    /// Options that take a value only if it is joined on, as in `sed -i.bak`.
+    pub suffix_options: OptionList,
+    pub two_value_options: OptionList,
 }
 
-pub const ALWAYS: Names = "always";
-pub const TARGET_FOLDER: Names = "-t --target-directory";
+/// In place of a list of options: the program behaves so without any.
+pub const ALWAYS: OptionList = "always";
+pub const TARGET_FOLDER: OptionList = "-t --target-directory";
 
-impl Program {
+impl Usage {
     pub fn takes(&self, option: &str) -> Takes {
-        if lists(self.values, option) || self.paths.iter().any(|(names, _)| lists(names, option)) {
+        if is_listed(self.value_options, option) || self.path_options.iter().any(|(names, _)| is_listed(names, option))
+        {
             Takes::Value
-        } else if lists(self.suffixes, option) {
+        } else if is_listed(self.suffix_options, option) {
             Takes::Suffix
-        } else if lists(self.pairs, option) {
+        } else if is_listed(self.two_value_options, option) {
             Takes::TwoValues
         } else {
             Takes::Nothing
@@ -73,48 +77,48 @@ impl Program {
     }
 }
 
-const fn row(operands: Operands, values: Names) -> Program {
-    Program {
+const fn row(operands: Operands, value_options: OptionList) -> Usage {
+    Usage {
         operands,
-        values,
-        instead: &[],
+        value_options,
+        operands_if: &[],
         script_unless: None,
         recursive: "",
-        keeps: "",
-        here: Here::Never,
+        keeps_content: "",
+        defaults_to_cwd: DefaultsToCwd::Never,
         style: Style::Mixed,
-        paths: &[],
-        suffixes: "",
-        pairs: "",
+        path_options: &[],
+        suffix_options: "",
+        two_value_options: "",
     }
 }
 
-const fn each(how: How, values: Names) -> Program {
-    row(Operands::Each(how), values)
+const fn each(how: How, value_options: OptionList) -> Usage {
+    row(Operands::Each(how), value_options)
 }
 
-const fn transfer(transfer: Transfer, recursive: Names, values: Names) -> Program {
-    Program { recursive, ..row(Operands::Transfer(transfer), values) }
+const fn transfer(transfer: Transfer, recursive: OptionList, value_options: OptionList) -> Usage {
+    Usage { recursive, ..row(Operands::Transfer(transfer), value_options) }
 }
 
 /// A program of which only some options are known.
-const fn only(style: Style, paths: &'static [(Names, How)], values: Names) -> Program {
-    Program { style, paths, ..row(Operands::Ignored, values) }
+const fn options_only(style: Style, path_options: &'static [(OptionList, How)], value_options: OptionList) -> Usage {
+    Usage { style, path_options, ..row(Operands::Ignored, value_options) }
 }
 
 const IN_THEN_OUT: Operands = Operands::FirstThen(Some(Read), Some(Write));
 
-pub fn find(name: &str) -> Option<&'static Program> {
-    PROGRAMS.iter().find(|(names, _)| names.contains(&name)).map(|(_, program)| program)
+pub fn find(name: &str) -> Option<&'static Usage> {
+    USAGES.iter().find(|(names, _)| names.contains(&name)).map(|(_, usage)| usage)
 }
 
 #[rustfmt::skip]
-static PROGRAMS: &[(&[&str], Program)] = &[
+static USAGES: &[(&[&str], Usage)] = &[
     (&["cat"], each(Print, "")),
     (&["nl"], each(Print, "-b -d -f -h -i -l -n -s -v -w --body-numbering --number-format --number-separator \
         --number-width")),
-    (&["bat", "batcat"], Program {
-        instead: &[("-r --line-range -d --diff", Operands::Each(Read))],
+    (&["bat", "batcat"], Usage {
+        operands_if: &[("-r --line-range -d --diff", Operands::Each(Read))],
         ..each(Print, "-r --line-range -l --language -H --highlight-line -m --map-syntax --style --theme --color \
             --paging --pager --wrap --tabs --file-name --decorations --terminal-width")
     }),
@@ -129,164 +133,165 @@ static PROGRAMS: &[(&[&str], Program)] = &[
     (&["od"], each(Read, "-A -j -N -S -t")),
     (&["hexdump", "strings"], each(Read, "-e -f -n -s -t")),
     (&["file"], each(Read, "-e -f -F -m -P")),
-    (&["base64"], Program { paths: &[("-o", Write)], ..each(Read, "-w --wrap -b") }),
-    (&["sort"], Program {
-        paths: &[("-o --output", Write)],
+    (&["base64"], Usage { path_options: &[("-o", Write)], ..each(Read, "-w --wrap -b") }),
+    (&["sort"], Usage {
+        path_options: &[("-o --output", Write)],
         ..each(Read, "-k --key -t --field-separator -S --buffer-size -T --temporary-directory --parallel --sort")
     }),
     (&["uniq"], row(IN_THEN_OUT, "-f --skip-fields -s --skip-chars -w --check-chars")),
-    (&["diff"], Program {
+    (&["diff"], Usage {
         recursive: "-r --recursive",
         ..each(Read, "-C -U -W --width -x --exclude -X --exclude-from -I --ignore-matching-lines -L --label -F -S -D")
     }),
-    (&["grep", "egrep", "fgrep"], Program {
+    (&["grep", "egrep", "fgrep"], Usage {
         script_unless: Some("-e --regexp -f --file"),
         recursive: "-r -R --recursive --dereference-recursive",
-        here: Here::IfRecursive,
-        paths: &[("-f --file", Read)],
+        defaults_to_cwd: DefaultsToCwd::IfRecursive,
+        path_options: &[("-f --file", Read)],
         ..each(Read, "-e --regexp -A -B -C -m -d -D --after-context --before-context --context --max-count --include \
             --exclude --exclude-dir --exclude-from --label --directories --devices --binary-files --group-separator")
     }),
-    (&["rg"], Program {
-        instead: &[("--files", Operands::Each(List)), ("--type-list", Operands::Ignored)],
+    (&["rg"], Usage {
+        operands_if: &[("--files", Operands::Each(List)), ("--type-list", Operands::Ignored)],
         script_unless: Some("-e --regexp -f --file --files"),
         recursive: ALWAYS,
-        here: Here::UnlessPiped,
-        paths: &[("-f --file", Read)],
+        defaults_to_cwd: DefaultsToCwd::UnlessPiped,
+        path_options: &[("-f --file", Read)],
         ..each(Read, "-e --regexp -A -B -C -m -M -d -E -j -r -g -t -T --after-context --before-context --context \
             --max-count --max-columns --max-depth --max-filesize --encoding --engine --threads --replace --glob \
             --iglob --type --type-not --type-add --type-clear --color --colors --sort --sortr --pre --pre-glob \
             --ignore-file --path-separator --context-separator --field-match-separator --field-context-separator")
     }),
-    (&["sed", "gsed"], Program {
-        instead: &[("-i --in-place", Operands::Each(Write))],
+    (&["sed", "gsed"], Usage {
+        operands_if: &[("-i --in-place", Operands::Each(Write))],
         script_unless: Some("-e --expression -f --file"),
-        paths: &[("-f --file", Read)],
-        suffixes: "-i",
+        path_options: &[("-f --file", Read)],
+        suffix_options: "-i",
         ..each(Read, "-e --expression -l --line-length")
     }),
-    (&["awk", "gawk", "mawk"], Program {
+    (&["awk", "gawk", "mawk"], Usage {
         script_unless: Some("-e --source -f --file"),
         style: Style::Leading,
-        paths: &[("-f --file", Read)],
+        path_options: &[("-f --file", Read)],
         ..each(Read, "-e --source -F --field-separator -v --assign -i --include -l --load -W")
     }),
-    (&["jq"], Program {
-        instead: &[("--args --jsonargs", Operands::Ignored)],
+    (&["jq"], Usage {
+        operands_if: &[("--args --jsonargs", Operands::Ignored)],
         script_unless: Some("-f --from-file"),
-        pairs: "--arg --argjson --slurpfile --rawfile",
+        two_value_options: "--arg --argjson --slurpfile --rawfile",
         ..each(Read, "--indent -L")
     }),
-    (&["perl"], Program {
-        instead: &[("-i", Operands::Each(Write)), ("-n -p", Operands::Each(Read))],
+    (&["perl"], Usage {
+        operands_if: &[("-i", Operands::Each(Write)), ("-n -p", Operands::Each(Read))],
         script_unless: Some("-e -E"),
         style: Style::Leading,
-        suffixes: "-i -M -m -F -C -d -D -x",
+        suffix_options: "-i -M -m -F -C -d -D -x",
         ..row(Operands::Ignored, "-e -E -I")
     }),
 
-    (&["ls"], Program {
-        here: Here::Always,
+    (&["ls"], Usage {
+        defaults_to_cwd: DefaultsToCwd::Always,
         ..each(List, "-I --ignore --hide -w --width -T --sort --format --time --time-style --block-size")
     }),
-    (&["tree"], Program {
-        here: Here::Always,
-        paths: &[("-o", Write)],
+    (&["tree"], Usage {
+        defaults_to_cwd: DefaultsToCwd::Always,
+        path_options: &[("-o", Write)],
         ..each(List, "-L -I -P -H -T --filelimit --sort --charset")
     }),
-    (&["du"], Program {
-        here: Here::Always,
+    (&["du"], Usage {
+        defaults_to_cwd: DefaultsToCwd::Always,
         ..each(List, "-d --max-depth -B --block-size -t --threshold -X --exclude")
     }),
     (&["stat"], each(List, "-c --format --printf -f")),
 
-    (&["tee"], Program { keeps: "-a --append", ..each(Write, "") }),
-    (&["touch"], Program { keeps: ALWAYS, ..each(Write, "-d --date -r --reference -t") }),
+    (&["tee"], Usage { keeps_content: "-a --append", ..each(Write, "") }),
+    (&["touch"], Usage { keeps_content: ALWAYS, ..each(Write, "-d --date -r --reference -t") }),
     (&["truncate"], each(Write, "-s --size -r --reference")),
     (&["shred"], each(Write, "-n --iterations -s --size")),
     (&["mkfifo"], each(Write, "-m --mode")),
     (&["mkdir"], row(Operands::Folders, "-m --mode")),
-    (&["rm"], Program { recursive: "-r -R --recursive", ..each(Unlink, "") }),
+    (&["rm"], Usage { recursive: "-r -R --recursive", ..each(Unlink, "") }),
     (&["rmdir", "unlink"], each(Unlink, "")),
 
-    (&["chmod"], Program {
+    (&["chmod"], Usage {
         script_unless: Some("--reference -r -w -x -X -s -t"),
         recursive: "-R --recursive",
         ..each(Modes, "--reference")
     }),
-    (&["chown", "chgrp"], Program {
+    (&["chown", "chgrp"], Usage {
         script_unless: Some("--reference"),
         recursive: "-R --recursive",
         ..each(Modes, "--reference --from")
     }),
-    (&["chattr"], Program {
+    (&["chattr"], Usage {
         script_unless: Some("-a -A -c -C -d -e -i -j -s -S -u"),
         recursive: "-R",
         ..each(Modes, "-v -p")
     }),
-    (&["setfacl"], Program {
+    (&["setfacl"], Usage {
         recursive: "-R --recursive",
         ..each(Modes, "-m --modify -M -x --remove -X --set --set-file --restore")
     }),
 
     (&["cp"], transfer(Transfer::Copy, "-r -R -a --recursive --archive", "-t --target-directory -S --suffix")),
     (&["mv"], transfer(Transfer::Move, ALWAYS, "-t --target-directory -S --suffix")),
-    (&["ln"], Program {
-        instead: &[("-s --symbolic", Operands::Transfer(Transfer::SymbolicLink))],
+    (&["ln"], Usage {
+        operands_if: &[("-s --symbolic", Operands::Transfer(Transfer::SymbolicLink))],
         ..transfer(Transfer::HardLink, "", "-t --target-directory -S --suffix")
     }),
-    (&["install"], Program {
-        instead: &[("-d --directory", Operands::Folders)],
+    (&["install"], Usage {
+        operands_if: &[("-d --directory", Operands::Folders)],
         ..transfer(Transfer::Copy, "", "-t --target-directory -S --suffix -m --mode -o --owner -g --group")
     }),
     (&["scp"], transfer(Transfer::Remote, "-r", "-c -D -F -i -J -l -o -P -S -X")),
-    (&["rsync"], Program {
-        instead: &[("-n --dry-run --list-only", Operands::Ignored)],
+    (&["rsync"], Usage {
+        operands_if: &[("-n --dry-run --list-only", Operands::Ignored)],
         ..transfer(Transfer::Remote, "-r -a --recursive --archive", "-e --rsh -f --filter -B -M -T --exclude --include \
             --exclude-from --include-from --files-from --rsync-path --temp-dir --partial-dir --backup-dir --suffix \
             --link-dest --copy-dest --compare-dest --log-file --password-file --chmod --chown --port --timeout \
             --bwlimit --max-size --min-size --max-delete --out-format --info --debug --modify-window")
     }),
 
-    (&["gzip", "gunzip", "bzip2", "bunzip2", "xz", "unxz"], Program {
-        instead: &[("-c --stdout -k --keep -l --list -t --test", Operands::Each(Read))],
-        keeps: ALWAYS,
+    (&["gzip", "gunzip", "bzip2", "bunzip2", "xz", "unxz"], Usage {
+        operands_if: &[("-c --stdout -k --keep -l --list -t --test", Operands::Each(Read))],
+        keeps_content: ALWAYS,
         ..each(Unlink, "-S --suffix -T --threads")
     }),
-    (&["zip"], Program {
-        instead: &[("-x -i --exclude --include", Operands::FirstThen(Some(Write), None))],
+    (&["zip"], Usage {
+        operands_if: &[("-x -i --exclude --include", Operands::FirstThen(Some(Write), None))],
         recursive: "-r",
         ..row(Operands::FirstThen(Some(Write), Some(Read)), "-b -n -P -s -t -Z")
     }),
-    (&["unzip"], Program { paths: &[("-d", Write)], ..row(Operands::FirstThen(Some(Read), None), "-P") }),
-    (&["curl"], only(Style::Mixed, &[("-o --output -D --dump-header", Write), ("-T --upload-file", Read)],
-        "-A -b -c -C -d -e -E -F -H -K -m -P -Q -r -t -u -U -w -x -X -y -Y -z --data --data-raw --data-binary --header")),
-    (&["wget"], only(Style::Mixed, &[("-O --output-document -P --directory-prefix -o --output-file", Write)],
+    (&["unzip"], Usage { path_options: &[("-d", Write)], ..row(Operands::FirstThen(Some(Read), None), "-P") }),
+    (&["curl"], options_only(Style::Mixed, &[("-o --output -D --dump-header", Write), ("-T --upload-file", Read)],
+        "-A -b -c -C -d -e -E -F -H -K -m -P -Q -r -t -u -U -w -x -X -y -Y -z --data --data-raw --data-binary \
+        --header")),
+    (&["wget"], options_only(Style::Mixed, &[("-O --output-document -P --directory-prefix -o --output-file", Write)],
         "-a -A -B -D -e -i -I -l -n -Q -R -t -T -U -w -X")),
 
-    (&["make", "gmake", "ninja"], only(Style::Mixed, &[("-C --directory", Run)], "-E -f -I -o -W -t -d")),
-    (&["npm"], only(Style::Unclustered, &[("--prefix -C", Run)], "")),
-    (&["pnpm"], only(Style::Leading, &[("-C --dir", Run)], "-F --filter")),
-    (&["yarn", "bun"], only(Style::Leading, &[("--cwd", Run)], "")),
-    (&["go", "cargo"], only(Style::Leading, &[("-C", Run)], "-Z --config --color")),
-    (&["uv", "poetry"], only(Style::Leading, &[("-C --directory", Run)], "")),
+    (&["make", "gmake", "ninja"], options_only(Style::Mixed, &[("-C --directory", Run)], "-E -f -I -o -W -t -d")),
+    (&["npm"], options_only(Style::Unclustered, &[("--prefix -C", Run)], "")),
+    (&["pnpm"], options_only(Style::Leading, &[("-C --dir", Run)], "-F --filter")),
+    (&["yarn", "bun"], options_only(Style::Leading, &[("--cwd", Run)], "")),
+    (&["go", "cargo"], options_only(Style::Leading, &[("-C", Run)], "-Z --config --color")),
+    (&["uv", "poetry"], options_only(Style::Leading, &[("-C --directory", Run)], "")),
 ];
 
 /// A program that runs the command given after its own options.
 pub struct Wrapper {
-    pub values: Names,
+    pub value_options: OptionList,
     /// Options that name the command's working directory.
-    pub folder: Names,
+    pub chdir: OptionList,
     /// Options after which no command is run, or not one that can be followed.
-    pub stops: Names,
+    pub no_command: OptionList,
     /// Options that change the environment; `ALWAYS` if it needs none.
-    pub resets: Names,
+    pub changes_environment: OptionList,
     /// Operands before the command, such as a duration.
-    pub skips: usize,
+    pub own_operands: usize,
 }
 
-const fn wrapper(values: Names) -> Wrapper {
-    Wrapper { values, folder: "", stops: "", resets: "", skips: 0 }
+const fn wrapper(value_options: OptionList) -> Wrapper {
+    Wrapper { value_options, chdir: "", no_command: "", changes_environment: "", own_operands: 0 }
 }
 
 pub fn find_wrapper(name: &str) -> Option<&'static Wrapper> {
@@ -296,27 +301,27 @@ pub fn find_wrapper(name: &str) -> Option<&'static Wrapper> {
 #[rustfmt::skip]
 static WRAPPERS: &[(&[&str], Wrapper)] = &[
     (&["sudo", "doas"], Wrapper {
-        folder: "-D --chdir",
-        stops: "-l --list -e --edit -v --validate -i --login -R --chroot",
-        resets: ALWAYS,
+        chdir: "-D --chdir",
+        no_command: "-l --list -e --edit -v --validate -i --login -R --chroot",
+        changes_environment: ALWAYS,
         ..wrapper("-D --chdir -u --user -g --group -C -h --host -p --prompt -r -t -T -U")
     }),
     (&["env"], Wrapper {
-        folder: "-C --chdir",
-        stops: "-S --split-string",
-        resets: "-i --ignore-environment -u --unset",
+        chdir: "-C --chdir",
+        no_command: "-S --split-string",
+        changes_environment: "-i --ignore-environment -u --unset",
         ..wrapper("-C --chdir -u --unset -a --argv0")
     }),
-    (&["command", "builtin"], Wrapper { stops: "-v -V", ..wrapper("") }),
+    (&["command", "builtin"], Wrapper { no_command: "-v -V", ..wrapper("") }),
     (&["exec"], wrapper("-a")),
     (&["nohup", "setsid"], wrapper("")),
     (&["time"], wrapper("-f --format -o --output")),
-    (&["timeout", "gtimeout"], Wrapper { skips: 1, ..wrapper("-s --signal -k --kill-after") }),
+    (&["timeout", "gtimeout"], Wrapper { own_operands: 1, ..wrapper("-s --signal -k --kill-after") }),
     (&["nice", "ionice"], wrapper("-n --adjustment -c --class")),
     (&["stdbuf"], wrapper("-i -o -e")),
     (&["xargs"], wrapper("-a --arg-file -d --delimiter -E -I -J -L -n --max-args -P --max-procs -s --max-chars")),
 ];
 
-pub const TAR_VALUES: Names = "-f --file -C --directory -T --files-from -X --exclude-from --exclude -b -g -H -I -K -L \
-    -N -V --format --owner --group --mode --mtime --newer --newer-mtime --sort --strip-components --transform --xform \
-    --use-compress-program --listed-incremental --to-command --warning --label";
+pub const TAR_VALUES: OptionList = "-f --file -C --directory -T --files-from -X --exclude-from --exclude -b -g -H -I \
+    -K -L -N -V --format --owner --group --mode --mtime --newer --newer-mtime --sort --strip-components --transform \
+    --xform --use-compress-program --listed-incremental --to-command --warning --label";

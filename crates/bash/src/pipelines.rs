@@ -1,14 +1,14 @@
 //! The pipelines of a command as plain words, for deciding what kind of output it gives.
 
 use crate::syntax::{Node, Part, RedirectKind, Word, is_assignment};
-use crate::{CALLERS_ROOM, MAX_BYTES, lexer};
+use crate::{CALLER_LIMIT, MAX_BYTES, lexer};
 
 /// A program and its arguments. An expansion stands as `$`.
 pub type Stage = Vec<String>;
 
 /// The pipelines whose output is not sent to a file. `None` for a command that is invalid, or deeply nested.
 pub fn pipelines(command: &str) -> Option<Vec<Vec<Stage>>> {
-    let tree = (command.len() <= MAX_BYTES).then(|| lexer::parse(command, CALLERS_ROOM).ok())??;
+    let tree = (command.len() <= MAX_BYTES).then(|| lexer::parse(command, CALLER_LIMIT).ok())??;
     let mut found = Vec::new();
     collect(&tree, &mut found);
     Some(found)
@@ -29,7 +29,7 @@ fn collect(node: &Node, found: &mut Vec<Vec<Stage>>) {
             for stage in stages {
                 let mut inner = Vec::new();
                 collect(stage, &mut inner);
-                // Only a first stage keeps its several commands apart.
+                // In `{ a; b; } | c`, each command of the first stage starts a pipeline of its own.
                 match sources.first().is_some_and(Vec::is_empty) {
                     true if !inner.is_empty() => sources = inner,
                     _ if inner.is_empty() => sources.clear(),
@@ -39,7 +39,7 @@ fn collect(node: &Node, found: &mut Vec<Vec<Stage>>) {
             found.append(&mut sources);
         }
         Node::Sequence(nodes) => nodes.iter().for_each(|node| collect(node, found)),
-        Node::Chain(links) => links.iter().for_each(|(_, node)| collect(node, found)),
+        Node::Chain(commands) => commands.iter().for_each(|(_, node)| collect(node, found)),
         Node::If(arms, otherwise) => {
             arms.iter()
                 .flat_map(|(test, body)| [test, body])
