@@ -14,7 +14,7 @@ pub struct Layer<'a> {
     pub path: &'a Path,
     pub access: Access,
     /// The position of the nearest layer around this one. Only `/`, which comes first, has none.
-    pub within: Option<usize>,
+    pub parent: Option<usize>,
 }
 
 /// The layers of a plan, in an order in which each is directly followed by all those inside it.
@@ -30,12 +30,12 @@ pub fn of(plan: &Plan, mut keep: impl FnMut(&Path) -> bool) -> Vec<Layer<'_>> {
 
     let mut layers: Vec<Layer> = Vec::with_capacity(rules.len());
     for (path, access) in rules {
-        let mut within = layers.len().checked_sub(1);
-        while let Some(outer) = within.filter(|&outer| !path.starts_with(layers[outer].path)) {
-            within = layers[outer].within;
+        let mut parent = layers.len().checked_sub(1);
+        while let Some(outer) = parent.filter(|&outer| !path.starts_with(layers[outer].path)) {
+            parent = layers[outer].parent;
         }
-        if within.is_none_or(|outer| layers[outer].access != access && keep(path)) {
-            layers.push(Layer { path, access, within });
+        if parent.is_none_or(|outer| layers[outer].access != access && keep(path)) {
+            layers.push(Layer { path, access, parent });
         }
     }
     layers
@@ -44,11 +44,11 @@ pub fn of(plan: &Plan, mut keep: impl FnMut(&Path) -> bool) -> Vec<Layer<'_>> {
 /// The folders with this access that lead to a layer inside them, `/` aside.
 ///
 /// Writable ones must not be renamed, or the layer would move out from under its rule. Hidden ones
-/// must be passable.
+/// must let the command through to that layer.
 pub fn ancestors<'a>(layers: &[Layer<'a>], access: Access) -> BTreeSet<&'a Path> {
     let mut found = BTreeSet::new();
     for layer in layers {
-        let Some(outer) = layer.within.map(|outer| layers[outer]).filter(|outer| outer.access == access) else {
+        let Some(outer) = layer.parent.map(|outer| layers[outer]).filter(|outer| outer.access == access) else {
             continue;
         };
         for folder in layer.path.ancestors().skip(1) {
@@ -103,7 +103,7 @@ mod tests {
             let last = layers.iter().rfind(|layer| path.starts_with(layer.path)).unwrap();
             prop_assert_eq!(last.access, plan.access(&path));
             for layer in &layers[1..] {
-                prop_assert_ne!(layer.access, layers[layer.within.unwrap()].access);
+                prop_assert_ne!(layer.access, layers[layer.parent.unwrap()].access);
             }
         }
     }

@@ -1,13 +1,13 @@
 //! The sandbox: a plan of what a command may touch, and the kernel back ends that enforce one.
 
+mod encoding;
 pub mod layers;
 mod plan;
 pub mod seatbelt;
 pub mod ssh_config;
-mod wire;
 
+pub use encoding::DecodeError;
 pub use plan::{Access, Backend, Plan, Rule};
-pub use wire::DecodeError;
 
 /// Names a file with the plan for one command. The launcher deletes the file, which shows that it ran.
 pub const TICKET_VARIABLE: &str = "OPENCODE_RELAY_TICKET";

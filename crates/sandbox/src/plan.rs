@@ -47,7 +47,7 @@ pub struct Rule {
 pub struct Plan {
     /// `None` runs the program unconfined.
     pub backend: Option<Backend>,
-    /// What the launcher turns into: a shell, or a program that the plugin runs itself.
+    /// What the launcher executes: a shell, or a program that the plugin runs itself.
     pub program: PathBuf,
     /// For paths that no rule covers: `Read` or `Write`.
     pub elsewhere: Access,

@@ -5,6 +5,9 @@
 //!
 //! It does not see `chmod`, `chown`, times or extended attributes, nor `truncate` before Linux 6.2.
 //! Names in a hidden folder can be listed.
+//!
+//! The `landlock` crate is not used, as it calls `fstat` for every rule. That slows each start, and one
+//! disconnected FUSE mount in a split folder would make every command fail.
 
 use std::ffi::OsStr;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
@@ -85,19 +88,19 @@ impl Ruleset {
         Ok(Self { descriptor, handled })
     }
 
-    /// Grants what is due at and below `path`, beyond the rights already `granted` further up.
+    /// Grants the rights that the plan gives at and below `path`, beyond the rights already `granted` further up.
     ///
-    /// `layers` are those at or below `path`. Each call goes one name down the path of one of them.
-    fn grant_tree(&self, path: &Path, around: Access, layers: &[Layer], granted: u64) -> Result<()> {
+    /// `layers` are those at or below `path`. The recursion follows their paths, one component at a time.
+    fn grant_tree(&self, path: &Path, inherited: Access, layers: &[Layer], granted: u64) -> Result<()> {
         let (access, below) = match layers {
             [first, rest @ ..] if first.path == path => (first.access, rest),
-            _ => (around, layers),
+            _ => (inherited, layers),
         };
         // What cannot be reached gets no grant, which is the safe side.
         let Ok(metadata) = path.symlink_metadata() else { return Ok(()) };
-        let throughout = rights(below.iter().map(|layer| layer.access).fold(access, Access::min));
-        self.grant(CWD, path, metadata.file_type(), throughout & !granted).step_on("allow", path)?;
-        let granted = granted | throughout;
+        let whole_tree = rights(below.iter().map(|layer| layer.access).fold(access, Access::min));
+        self.grant(CWD, path, metadata.file_type(), whole_tree & !granted).step_on("allow", path)?;
+        let granted = granted | whole_tree;
 
         let depth = path.iter().count();
         let branches: Vec<_> = below
@@ -135,13 +138,13 @@ impl Ruleset {
         }
         let Ok(opened) = open(base, path) else { return Ok(()) };
         match self.add(opened.as_fd(), rights) {
-            // One of the kernel's own objects, or a folder that has just been replaced by a file.
+            // A kernel object such as a namespace, or a folder that has just been replaced by a file.
             Err(error) if matches!(error.raw_os_error(), Some(libc::EBADFD | libc::EINVAL)) => Ok(()),
             result => result,
         }
     }
 
-    /// Opening `/dev/stderr` opens the file behind it anew, wherever the caller keeps that file.
+    /// Opening `/dev/stderr` reopens the file behind it, which may lie where the plan allows nothing.
     fn grant_streams(&self) {
         for stream in [stdin(), stdout(), stderr()] {
             let is_file = fstat(stream).is_ok_and(|status| FileType::from_raw_mode(status.st_mode).is_file());
@@ -169,7 +172,7 @@ impl Ruleset {
         // SAFETY: the call takes only numbers.
         let restrict =
             || check(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, self.descriptor.as_raw_fd(), 0) });
-        // Root may keep set-uid programs working. Everyone else has to give them up first.
+        // Only root may do this without `no_new_privs`, which breaks set-uid programs.
         if restrict().is_err() {
             set_no_new_privs(true)?;
             restrict()?;

@@ -1,4 +1,4 @@
-//! From a plan to the running program.
+//! Applies the plan and executes its program.
 
 use std::convert::Infallible;
 use std::ffi::{CStr, CString, OsStr, OsString};
@@ -17,16 +17,16 @@ const SANDBOX_EXEC: &str = "/usr/bin/sandbox-exec";
 
 pub struct Refusal {
     pub cause: Failure,
-    pub next_step: &'static str,
+    pub hint: &'static str,
 }
 
 /// Returns only if the program was not started.
 pub fn run(started_as: &CStr, arguments: &[&CStr]) -> std::result::Result<Infallible, Refusal> {
-    let advise = |next_step| move |cause| Refusal { cause, next_step };
+    let with_hint = |hint| move |cause| Refusal { cause, hint };
     let plan = ticket::take_plan(Path::new(OsStr::from_bytes(started_as.to_bytes())))
-        .map_err(advise("try again, and restart opencode if it keeps happening"))?;
-    let command = confine(&plan).map_err(advise("run `opencode-relay doctor`, or change `[guard] sandbox`"))?;
-    exec(command, arguments).map_err(advise("check that it is installed, and not in `deny_paths`"))
+        .map_err(with_hint("try again, and restart opencode if it keeps happening"))?;
+    let command = confine(&plan).map_err(with_hint("run `opencode-relay doctor`, or change `[guard] sandbox`"))?;
+    exec(command, arguments).map_err(with_hint("check that it is installed, and not in `deny_paths`"))
 }
 
 /// Applies the plan, and gives the command that runs its program under it.

@@ -21,7 +21,7 @@ mod ticket;
 
 use std::io::{self, Write};
 
-/// What shells answer for a command that is there but cannot be run.
+/// The exit status that shells give for a command that is there but cannot be run.
 const NOT_RUN: i32 = 126;
 
 /// # Safety
@@ -38,22 +38,22 @@ unsafe extern "C" fn main(argc: libc::c_int, argv: *const *const libc::c_char) -
     if arguments.first().is_some_and(|first| first.to_bytes() == relay_sandbox::PROBE_FLAG.as_bytes()) {
         let name = arguments.get(1).map(|name| name.to_string_lossy()).unwrap_or_default();
         let Err(failure) = probe::run(&name) else { return 0 };
-        say(&failure.to_string());
+        print_error(&failure.to_string());
         return 1;
     }
     let Err(refusal) = launch::run(started_as, arguments);
-    say(&format!("opencode-relay: the command was not run: {}; {}", refusal.cause, refusal.next_step));
+    print_error(&format!("opencode-relay: the command was not run: {}; {}", refusal.cause, refusal.hint));
     NOT_RUN
 }
 
 #[cfg(not(unix))]
 fn main() {
-    say("opencode-relay: the command was not run: this system has no sandbox; start the shell itself instead");
+    print_error("opencode-relay: the command was not run: this system has no sandbox; start the shell itself instead");
     std::process::exit(NOT_RUN);
 }
 
-/// Writes one line, whatever the paths in it hold.
-fn say(message: &str) {
+/// Writes one line, even if a path in it holds a newline.
+fn print_error(message: &str) {
     let line = message.replace(char::is_control, "?") + "\n";
     // There is nowhere else to report to, and the exit status still tells.
     let _ = io::stderr().write_all(line.as_bytes());

@@ -13,7 +13,7 @@ use crate::launch;
 
 const HIDDEN_FILE: &str = "/dev/zero";
 
-/// Every kind of step, on paths that all systems have. Nothing is written to them.
+/// These need every kind of mount and grant, on paths that all systems have. Nothing is written to them.
 const RULES: [(&str, Access); 5] = [
     ("/etc", Access::Hidden),
     ("/etc/passwd", Access::Read),

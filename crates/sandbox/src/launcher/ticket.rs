@@ -7,7 +7,7 @@ use relay_sandbox::{DEFAULT_PLAN, Plan, TICKET_VARIABLE};
 
 use crate::failure::{Failure, Result, Step};
 
-/// Takes the ticket if there is one, or else reads the default plan.
+/// Reads and deletes the ticket if there is one, or else reads the default plan.
 pub fn take_plan(started_as: &Path) -> Result<Plan> {
     let ticket = env::var_os(TICKET_VARIABLE).filter(|ticket| !ticket.is_empty());
     // SAFETY: the launcher has only one thread.
@@ -15,9 +15,9 @@ pub fn take_plan(started_as: &Path) -> Result<Plan> {
 
     if let Some(ticket) = ticket.as_deref().map(Path::new) {
         let bytes = read(ticket)?;
-        // The deletion tells the plugin that the launcher ran, which is as true of a bad ticket.
-        // But the variable may name any file, and only a ticket is the launcher's to delete.
-        if Plan::is_meant_by(&bytes) && !ticket.ends_with(DEFAULT_PLAN) {
+        // The deletion tells the plugin that the launcher ran, so a damaged ticket is deleted too.
+        // But the variable may name any file, and other files must stay.
+        if Plan::has_magic(&bytes) && !ticket.ends_with(DEFAULT_PLAN) {
             fs::remove_file(ticket).step_on("delete the sandbox plan", ticket)?;
         }
         return decode(&bytes, ticket);
@@ -35,8 +35,8 @@ fn read(file: &Path) -> Result<Vec<u8>> {
 
 fn decode(bytes: &[u8], file: &Path) -> Result<Plan> {
     let plan = Plan::decode(bytes).step_on("use the sandbox plan", file)?;
-    let is_plain = |path: &Path| path.is_absolute() && path.components().all(|part| part != Component::ParentDir);
-    match plan.rules.iter().find(|rule| !is_plain(&rule.path)) {
+    let is_normal = |path: &Path| path.is_absolute() && path.components().all(|part| part != Component::ParentDir);
+    match plan.rules.iter().find(|rule| !is_normal(&rule.path)) {
         Some(rule) => Err("its path is relative or holds `..`").step_on("use the rule for", &rule.path),
         None => Ok(plan),
     }

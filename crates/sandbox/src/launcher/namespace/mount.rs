@@ -14,7 +14,7 @@ use rustix::process::{chroot, fchdir};
 /// A mount with all those below it. It is part of no tree until it is attached.
 pub struct Mount(OwnedFd);
 
-/// Mounts made outside still arrive, and none made here gets out.
+/// Mounts made outside still appear here, but none made here appears outside.
 pub fn stop_propagation() -> io::Result<()> {
     Ok(mount_change("/", MountPropagationFlags::REC | MountPropagationFlags::DOWNSTREAM)?)
 }
@@ -27,7 +27,7 @@ impl Mount {
     }
 
     /// A bind mount of `path`. A final symbolic link is not followed.
-    pub fn copy(path: &Path) -> io::Result<Self> {
+    pub fn bind(path: &Path) -> io::Result<Self> {
         let flags = OpenTreeFlags::OPEN_TREE_CLONE
             | OpenTreeFlags::OPEN_TREE_CLOEXEC
             | OpenTreeFlags::AT_RECURSIVE
@@ -40,7 +40,7 @@ impl Mount {
     }
 
     /// Read-only, and a device on it cannot be opened, not even by root.
-    pub fn sealed(self) -> io::Result<Self> {
+    pub fn read_only_without_devices(self) -> io::Result<Self> {
         self.restrict(MountAttrFlags::MOUNT_ATTR_RDONLY | MountAttrFlags::MOUNT_ATTR_NODEV)
     }
 

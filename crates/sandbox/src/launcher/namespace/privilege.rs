@@ -1,4 +1,4 @@
-//! Gains the power to mount, and gives it up again.
+//! Gains the capability to mount, and drops it again.
 
 use std::fs::OpenOptions;
 use std::io::{self, Write};
@@ -11,7 +11,7 @@ use rustix::thread::{
 
 use crate::failure::{Result, Step};
 
-/// Works for root, who then still sees every user's files as theirs.
+/// Works only for root. Unlike a user namespace, it leaves the owners of files visible.
 pub fn enter_mount_namespace() -> io::Result<()> {
     unshare(UnshareFlags::NEWNS)
 }
@@ -26,11 +26,11 @@ pub fn enter_user_namespace() -> Result<()> {
 }
 
 /// Without these two, root can neither change the mounts nor go round them through `/proc/PID/root`.
-pub fn drop_mount_powers() -> io::Result<()> {
+pub fn drop_mount_capabilities() -> io::Result<()> {
     let mut sets = capabilities(None)?;
     for capability in [CapabilitySet::SYS_ADMIN, CapabilitySet::SYS_PTRACE] {
         remove_capability_from_bounding_set(capability)?;
-        // The kernel takes from the ambient set whatever leaves these.
+        // The kernel then drops it from the ambient set too.
         for set in [&mut sets.effective, &mut sets.permitted, &mut sets.inheritable] {
             set.remove(capability);
         }

@@ -47,7 +47,7 @@ impl Plan {
         self.encode_for(&self.program)
     }
 
-    /// With another program, which spares a copy of the rules.
+    /// Encodes the plan with another program, without cloning the rules.
     pub fn encode_for(&self, program: &Path) -> Vec<u8> {
         let mut bytes = MAGIC.to_vec();
         bytes.extend([VERSION, code(&BACKENDS, self.backend), code(&ACCESSES, self.elsewhere)]);
@@ -81,8 +81,8 @@ impl Plan {
         Ok(Self { backend, program, elsewhere, rules })
     }
 
-    /// Whether the bytes were meant as a plan, be it damaged or of another version.
-    pub fn is_meant_by(bytes: &[u8]) -> bool {
+    /// Whether the bytes start as a plan does. It may still be damaged, or of another version.
+    pub fn has_magic(bytes: &[u8]) -> bool {
         bytes.starts_with(MAGIC)
     }
 }
