@@ -112,7 +112,7 @@ export class Relay {
     call.replaced = Object.fromEntries(Object.keys(verdict.changes).map((key) => [key, args[key]]));
     Object.assign(args, verdict.changes);
 
-    // Spares a written file's content a second trip into the addon.
+    // Saves a written file's content a second trip into the addon.
     if (call.command === undefined) return;
     const { options } = this.#host;
     const offer = this.#addon.hypaOffer(request, options);

@@ -30,7 +30,7 @@ export class Sessions {
     this.#host = host;
   }
 
-  /** Spares the look-up of a parent. @param {string} id @param {string | undefined} parent */
+  /** Saves the look-up of a parent. @param {string} id @param {string | undefined} parent */
   created(id, parent) {
     this.#remember(id, Promise.resolve(parent));
   }

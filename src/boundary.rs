@@ -2,17 +2,21 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
+use std::sync::LazyLock;
 
 use napi::bindgen_prelude::*;
 use napi::threadsafe_function::{ThreadsafeFunction, ThreadsafeFunctionCallMode};
 use napi_derive::napi;
-use relay_core::{ErrorKind, Progress};
+use relay_core::{ErrorKind, Progress, Runtime};
 use serde_json::Value;
 
 /// Deeper arguments than this hold no path that a tool would use, and could overflow the stack.
 const MOST_DEPTH: usize = 16;
 /// libgit2 recurses on trees and deltas.
 const WORKER_STACK: usize = 16 << 20;
+
+/// Node gives a function no state of its own, so the one runtime of this process is kept here.
+pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(Runtime::of_process);
 
 /// The `code` of an error that a function throws. Its message names the cause and the next step.
 #[napi(string_enum = "UPPER_SNAKE")]

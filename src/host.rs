@@ -4,7 +4,7 @@ use napi::bindgen_prelude::*;
 use napi_derive::napi;
 use serde_json::Value;
 
-use crate::boundary::{Args, OnProgress, Result, in_background, or_empty, text, to_js};
+use crate::boundary::{Args, OnProgress, RUNTIME, Result, in_background, or_empty, text, to_js};
 use crate::session::session_call;
 
 /// The parts of opencode's configuration that the plugin changes.
@@ -32,7 +32,7 @@ pub fn configure_host(config: HostConfig) -> Result<HostConfig> {
         skill_paths: skill_paths.unwrap_or_default(),
         needs_skill_descriptions: needs_skill_descriptions.unwrap_or(false),
     };
-    let config = relay_core::configure_host(directory.as_ref(), users).map_err(to_js)?;
+    let config = relay_core::configure_host(&RUNTIME, directory.as_ref(), users).map_err(to_js)?;
     let skill_paths = Some(config.skill_paths).filter(|paths| !paths.is_empty());
     Ok(HostConfig {
         directory,
@@ -52,7 +52,7 @@ pub struct HostProcess {
 /// Whether the host ends with the turn of an `opencode run`, so that no message may wake its sessions.
 #[napi(catch_unwind)]
 pub fn serves_one_run(process: HostProcess) -> bool {
-    relay_core::serves_one_run(&process.argv, process.ppid)
+    relay_core::serves_one_run(&RUNTIME, &process.argv, process.ppid)
 }
 
 #[napi(object, object_to_js = false)]
@@ -76,7 +76,7 @@ pub fn tool_definitions(place: HostPlace) -> Vec<ToolDefinition> {
         description: tool.description.into(),
         schema: tool.schema,
     };
-    relay_core::tool_definitions(place.directory.as_ref()).into_iter().map(convert).collect()
+    relay_core::tool_definitions(&RUNTIME, place.directory.as_ref()).into_iter().map(convert).collect()
 }
 
 session_call!(OwnToolCall {

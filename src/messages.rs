@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use napi::threadsafe_function::{ThreadsafeFunction, ThreadsafeFunctionCallMode};
 use napi_derive::napi;
-use relay_core::mailbox::{self, Report};
+use relay_core::mailbox::{self, MailReport};
 
-use crate::boundary::{Args, Result, to_js};
+use crate::boundary::{Args, RUNTIME, Result, to_js};
 use crate::session::{Session, session_call};
 
 session_call!(AgentCommCall {
@@ -56,23 +56,23 @@ pub struct AgentCommResult {
     pub lines: Option<Vec<String>>,
 }
 
-impl From<Report> for AgentCommResult {
-    fn from(report: Report) -> Self {
+impl From<MailReport> for AgentCommResult {
+    fn from(report: MailReport) -> Self {
         let base = Self { text: report.to_string(), ..Self::default() };
         let convert = |mailbox::Listed { identifier, terminal, project, branch, title, status, has_mailbox }| {
             ListedAgent { identifier, terminal, project, branch, title, status: status.to_string(), has_mailbox }
         };
         match report {
-            Report::Identity(own) => Self { identifier: Some(own.identifier), terminal: own.terminal, ..base },
-            Report::Listing(all) => Self { agents: Some(all.agents.into_iter().map(convert).collect()), ..base },
-            Report::Sent(sent) => {
+            MailReport::Identity(own) => Self { identifier: Some(own.identifier), terminal: own.terminal, ..base },
+            MailReport::Listing(all) => Self { agents: Some(all.agents.into_iter().map(convert).collect()), ..base },
+            MailReport::Sent(sent) => {
                 let answer = match sent.answer {
                     Some(mailbox::Answer::Message(text) | mailbox::Answer::LastWords(text)) => Some(text),
                     _ => None,
                 };
                 Self { identifier: Some(sent.recipient), delivered: Some(sent.is_delivered), answer, ..base }
             }
-            Report::Read { identifier, lines } => Self { identifier: Some(identifier), lines: Some(lines), ..base },
+            MailReport::Read { identifier, lines } => Self { identifier: Some(identifier), lines: Some(lines), ..base },
         }
     }
 }
@@ -124,7 +124,7 @@ impl Courier {
     #[napi(constructor, catch_unwind, ts_args_type = "onMail?: () => void")]
     pub fn new(on_mail: Option<OnMail>) -> Self {
         let ring = |tell: OnMail| Arc::new(move || _ = tell.call((), ThreadsafeFunctionCallMode::NonBlocking)) as _;
-        Self(mailbox::Courier::new(on_mail.map(ring)))
+        Self(mailbox::Courier::new(&RUNTIME, on_mail.map(ring)))
     }
 
     /// Makes a session reachable before its first turn.

@@ -4,7 +4,7 @@ use napi::bindgen_prelude::{Env, Object};
 use napi_derive::napi;
 use relay_core::opencode2;
 
-use crate::boundary::{Result, in_background, text, to_js};
+use crate::boundary::{RUNTIME, Result, in_background, text, to_js};
 use crate::session::session_call;
 
 #[napi(string_enum = "lowercase")]
@@ -74,7 +74,7 @@ pub fn v2_configure(host: HostFacts) -> Result<HostSettings> {
         skills: host.skills.into_iter().map(Into::into).collect(),
         rules: host.rules.into_iter().map(to_core).collect(),
     };
-    let settings = opencode2::configure(host.directory.as_ref(), facts).map_err(to_js)?;
+    let settings = opencode2::configure(&RUNTIME, host.directory.as_ref(), facts).map_err(to_js)?;
     Ok(HostSettings {
         shell: settings.shell.map(text),
         stand_in_id: settings.stand_in.0.into(),
@@ -95,7 +95,7 @@ pub struct PermissionQuestion {
 #[napi(catch_unwind, js_name = "v2Permission")]
 pub fn v2_permission(question: PermissionQuestion) -> PermissionEffect {
     let PermissionQuestion { directory, action, resources, effect } = question;
-    opencode2::permission(directory.as_ref(), &action, &resources, effect.into()).into()
+    opencode2::permission(&RUNTIME, directory.as_ref(), &action, &resources, effect.into()).into()
 }
 
 session_call!(UsersMessages {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use napi::bindgen_prelude::*;
 use napi_derive::napi;
 
-use crate::boundary::{Args, in_background, or_empty, text};
+use crate::boundary::{Args, RUNTIME, in_background, or_empty, text};
 use crate::session::session_call;
 use crate::tool_calls::{ToolCall, core_call};
 
@@ -34,7 +34,8 @@ pub fn compress(call: CommandOutput) -> Compressed {
     let CommandOutput { command, exit_code, output, output_path, .. } = call;
     let exit_code = if let Some(Either::A(code)) = exit_code { Some(code) } else { None };
     let ran = relay_core::Ran { command, exit_code, output, output_path: output_path.map(Into::into) };
-    let relay_core::Compressed { output, shortened, full_output } = relay_core::compress(caller.as_ref(), ran);
+    let relay_core::Compressed { output, shortened, full_output } =
+        relay_core::compress(&RUNTIME, caller.as_ref(), ran);
     Compressed { output, shortened, full_output: full_output.map(text) }
 }
 
@@ -91,7 +92,7 @@ pub struct HypaOptions {
 /// For the host's start: lets the dialogs, which run apart from it, show its settings.
 #[napi(catch_unwind)]
 pub fn record_hypa_options(host: HypaOptions) {
-    relay_core::record_hypa_options(host.directory.as_ref(), &or_empty(host.options));
+    relay_core::record_hypa_options(&RUNTIME, host.directory.as_ref(), &or_empty(host.options));
 }
 
 #[napi(object, object_from_js = false)]
@@ -144,7 +145,7 @@ pub fn rewrite(call: RewriteCall) -> Rewrite {
         options: or_empty(call.options),
         permissions: or_empty(call.permissions).into(),
     };
-    let relay_core::Rewrite { record, refusal, variables } = relay_core::rewrite(caller.as_ref(), &offer);
+    let relay_core::Rewrite { record, refusal, variables } = relay_core::rewrite(&RUNTIME, caller.as_ref(), &offer);
     Rewrite { outcome: record.outcome.into(), input: record.input, command: record.command, refusal, variables }
 }
 
@@ -182,7 +183,8 @@ pub struct Dialog {
 #[napi(catch_unwind, ts_return_type = "Promise<Dialog>")]
 pub fn dialog(env: &Env, call: DialogCall) -> Result<Object<'_>> {
     in_background(env, None, move |_| {
-        let dialog = relay_core::dialog(&call.name, call.directory.as_ref().map(Into::into), call.caller().as_ref())?;
+        let dialog =
+            relay_core::dialog(&RUNTIME, &call.name, call.directory.as_ref().map(Into::into), call.caller().as_ref())?;
         Ok(Dialog { title: dialog.title.into(), message: dialog.message })
     })
 }

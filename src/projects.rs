@@ -2,7 +2,7 @@
 
 use napi_derive::napi;
 
-use crate::boundary::{Result, text, to_js};
+use crate::boundary::{RUNTIME, Result, text, to_js};
 use crate::session::{Session, session_call};
 
 #[napi(object, object_from_js = false)]
@@ -18,7 +18,7 @@ pub struct Project {
 pub fn list_projects() -> Result<Vec<Project>> {
     let convert =
         |relay_core::ProjectSummary { id, name, description, worktrees }| Project { id, name, description, worktrees };
-    Ok(relay_core::list_projects().map_err(to_js)?.into_iter().map(convert).collect())
+    Ok(relay_core::list_projects(&RUNTIME).map_err(to_js)?.into_iter().map(convert).collect())
 }
 
 session_call!(Switch {

@@ -45,6 +45,7 @@ macro_rules! session_call {
         impl $name {
             fn caller_named(&self, session_id: &str) -> relay_core::Caller {
                 relay_core::Caller {
+                    runtime: $crate::boundary::RUNTIME.clone(),
                     session_id: session_id.into(),
                     root_session_id: self.root_session_id.clone(),
                     directory: self.directory.as_ref().map(Into::into),

@@ -1,7 +1,8 @@
 //! The `worktree` tool, with a typed result.
 
 use napi_derive::napi;
-use relay_core::work::{self, Action, Actor};
+use relay_core::Actor;
+use relay_core::worktree_tool::{self, Action};
 
 use crate::boundary::{Result, to_js};
 use crate::session::session_call;
@@ -49,16 +50,10 @@ pub fn worktree(call: WorktreeRequest) -> Result<WorktreeReport> {
     let caller = call.caller();
     let action = Action::named(&call.action, call.paths.unwrap_or_default(), call.leave_conflicts, call.checkpoint)
         .map_err(to_js)?;
-    let work::Report { text, is_done, files, status, .. } =
-        work::act_on_worktree(Actor::Agent(&caller), call.name.as_deref(), &action, &|_| {}).map_err(to_js)?;
-    let convert = |work::Status { branch, base, ahead, behind, is_pushed, is_merged, conflicts, .. }| WorktreeStatus {
-        branch,
-        base,
-        ahead: ahead as u32,
-        behind: behind as u32,
-        is_pushed,
-        is_merged,
-        conflicts,
+    let worktree_tool::Report { text, is_done, files, status, .. } =
+        worktree_tool::act_on_worktree(Actor::Agent(&caller), call.name.as_deref(), &action, &|_| {}).map_err(to_js)?;
+    let convert = |worktree_tool::Status { branch, base, ahead, behind, is_pushed, is_merged, conflicts, .. }| {
+        WorktreeStatus { branch, base, ahead: ahead as u32, behind: behind as u32, is_pushed, is_merged, conflicts }
     };
     Ok(WorktreeReport { text, is_done, files, status: status.map(convert) })
 }

@@ -1,8 +1,8 @@
 //! `opencode-relay explain`.
 
 use clap::Args;
-use relay_core::Result;
-use relay_core::rehearsal::{self, Asker, Explanation, Rule, Subject};
+use relay_core::dry_run::{self, Asker, Explanation, Rule, Subject};
+use relay_core::{Result, Runtime};
 
 use crate::screen::{BOLD, DIM, GREEN, PLAIN, RED, Screen};
 
@@ -34,10 +34,14 @@ pub struct Explain {
     project: Option<String>,
 }
 
-pub fn run(Explain { path, command, session, worktree, project }: Explain, screen: &Screen) -> Result<bool> {
+pub fn run(
+    runtime: &Runtime,
+    Explain { path, command, session, worktree, project }: Explain,
+    screen: &Screen,
+) -> Result<bool> {
     let asker = session.map(Asker::Session).or(worktree.map(Asker::Worktree)).or(project.map(Asker::Project));
     let subject = command.map_or_else(|| Subject::Path(path.unwrap_or_default()), Subject::Command);
-    let explanation = rehearsal::explain(&asker.unwrap_or(Asker::Here), &subject)?;
+    let explanation = dry_run::explain(runtime, &asker.unwrap_or(Asker::Here), &subject)?;
     screen.result(&explanation, |explanation| show(explanation, screen));
     Ok(explanation.is_allowed())
 }

@@ -51,15 +51,16 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    let runtime = &relay_core::Runtime::of_process();
     let cli = Cli::parse();
     let screen = Screen::new(cli.json);
     let outcome = match cli.command {
-        Command::Setup(command) => setup::run(command, &screen),
-        Command::Explain(command) => explain::run(command, &screen),
-        Command::Worktrees(command) => worktrees::run(command, &screen),
-        Command::Spare { project, commit } => relay_core::make_spare(&project, &commit).map(|()| true),
-        Command::Messages(command) => messages::run(command, &screen),
-        Command::Watch(command) => watch::run(command, &screen),
+        Command::Setup(command) => setup::run(runtime, command, &screen),
+        Command::Explain(command) => explain::run(runtime, command, &screen),
+        Command::Worktrees(command) => worktrees::run(runtime, command, &screen),
+        Command::Spare { project, commit } => relay_core::make_spare(runtime, &project, &commit).map(|()| true),
+        Command::Messages(command) => messages::run(runtime, command, &screen),
+        Command::Watch(command) => watch::run(runtime, command, &screen),
     };
     match outcome {
         Ok(true) => ExitCode::SUCCESS,

@@ -3,8 +3,8 @@
 use std::io::{IsTerminal, Read};
 
 use clap::Subcommand;
-use relay_core::mailbox::{self, Action, Listed, Report, Request, Status};
-use relay_core::{Error, ErrorKind, Result};
+use relay_core::mailbox::{self, AgentStatus, Listed, MailAction, MailReport, Request};
+use relay_core::{Error, ErrorKind, Result, Runtime};
 
 use crate::screen::{CYAN, DIM, GREEN, PLAIN, Screen, YELLOW};
 
@@ -30,25 +30,25 @@ pub enum Command {
     },
 }
 
-pub fn run(command: Command, screen: &Screen) -> Result<bool> {
+pub fn run(runtime: &Runtime, command: Command, screen: &Screen) -> Result<bool> {
     let request = match command {
-        Command::Agents { agent: None, .. } => Request::new(Action::List),
+        Command::Agents { agent: None, .. } => Request::new(MailAction::List),
         Command::Agents { agent, lines } => {
-            Request { surface: agent, lines: lines.map(f64::from), ..Request::new(Action::Read) }
+            Request { surface: agent, lines: lines.map(f64::from), ..Request::new(MailAction::Read) }
         }
         Command::Send { agent, message, wait } => {
             let message = Some(message.map_or_else(piped_message, Ok)?);
             wait.inspect(|_| screen.progress("Waiting for the answer"));
-            Request { surface: Some(agent), message, wait, ..Request::new(Action::Send) }
+            Request { surface: Some(agent), message, wait, ..Request::new(MailAction::Send) }
         }
     };
-    let report = mailbox::agent_comm_from_terminal(&std::env::current_dir().unwrap_or_default(), &request)?;
+    let report = mailbox::agent_comm_from_terminal(runtime, &std::env::current_dir().unwrap_or_default(), &request)?;
     screen.result(&report, |report| match report {
-        Report::Listing(listing) if !listing.agents.is_empty() => {
+        MailReport::Listing(listing) if !listing.agents.is_empty() => {
             screen.table(["AGENT", "STATUS", "PROJECT", "BRANCH", "TITLE"], listing.agents.iter().map(row).collect());
             listing.notes.iter().for_each(|note| screen.styled(&[(YELLOW, note)]));
         }
-        Report::Read { lines, .. } => lines.iter().for_each(|line| screen.line(line)),
+        MailReport::Read { lines, .. } => lines.iter().for_each(|line| screen.line(line)),
         other => screen.line(&other.to_string()),
     });
     Ok(report.is_done())
@@ -71,9 +71,9 @@ fn piped_message() -> Result<String> {
 
 fn row(agent: &Listed) -> [(anstyle::Style, String); 5] {
     let colour = match agent.status {
-        Status::Busy => YELLOW,
-        Status::Idle => GREEN,
-        Status::Stopped => DIM,
+        AgentStatus::Busy => YELLOW,
+        AgentStatus::Idle => GREEN,
+        AgentStatus::Stopped => DIM,
     };
     let or_dash = |field: &Option<String>| field.as_deref().unwrap_or("-").to_owned();
     [

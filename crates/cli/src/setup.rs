@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use clap::Subcommand;
-use relay_core::Result;
 use relay_core::doctor::{self, Diagnosis, Level};
-use relay_core::init::{self, Change, Initialized};
+use relay_core::init::{self, FileUpdate, Initialized};
+use relay_core::{Result, Runtime};
 
 use crate::screen::{BOLD, DIM, GREEN, PLAIN, RED, Screen, YELLOW};
 
@@ -34,14 +34,14 @@ pub enum Command {
     Schema,
 }
 
-pub fn run(command: Command, screen: &Screen) -> Result<bool> {
+pub fn run(runtime: &Runtime, command: Command, screen: &Screen) -> Result<bool> {
     match command {
         Command::Init { folders, dry_run } => {
-            screen.result(&init::init(&folders, dry_run)?, |done| show_init(done, screen))
+            screen.result(&init::init(runtime, &folders, dry_run)?, |done| show_init(done, screen))
         }
         Command::Schema => screen.line(relay_core::CONFIG_SCHEMA.trim_end()),
         Command::Doctor { opencode } => {
-            let diagnosis = doctor::examine(&opencode, &|line| screen.progress(line))?;
+            let diagnosis = doctor::examine(runtime, &opencode, &|line| screen.progress(line))?;
             screen.result(&diagnosis, |diagnosis| show_diagnosis(diagnosis, screen));
             return Ok(diagnosis.ok);
         }
@@ -52,11 +52,11 @@ pub fn run(command: Command, screen: &Screen) -> Result<bool> {
 fn show_init(done: &Initialized, screen: &Screen) {
     for file in &done.files {
         let (style, word) = match (file.change, done.dry_run) {
-            (Change::Created, false) => (GREEN, "created"),
-            (Change::Updated, false) => (GREEN, "updated"),
-            (Change::Created, true) => (YELLOW, "to create"),
-            (Change::Updated, true) => (YELLOW, "to update"),
-            (Change::Unchanged, _) => (DIM, "unchanged"),
+            (FileUpdate::Created, false) => (GREEN, "created"),
+            (FileUpdate::Updated, false) => (GREEN, "updated"),
+            (FileUpdate::Created, true) => (YELLOW, "to create"),
+            (FileUpdate::Updated, true) => (YELLOW, "to update"),
+            (FileUpdate::Unchanged, _) => (DIM, "unchanged"),
         };
         screen.styled(&[(style, &format!("{word:11}")), (PLAIN, &file.path.to_string_lossy())]);
     }

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use clap::{Args, Subcommand};
-use relay_core::Result;
-use relay_core::audit::{Audit, AuditStatus, Difference, Event, Violation};
+use relay_core::watch::{Audit, AuditStatus, Deviation, Event, Violation};
+use relay_core::{Result, Runtime};
 use serde_json::json;
 
 use crate::screen::{DIM, PLAIN, RED, Screen, YELLOW};
@@ -46,8 +46,9 @@ enum Command {
     ResetSession,
 }
 
-pub fn run(Watch { config, command }: Watch, screen: &Screen) -> Result<bool> {
-    let audit = if matches!(command, Command::Init) { Audit::init(&config) } else { Audit::open(&config) }?;
+pub fn run(runtime: &Runtime, Watch { config, command }: Watch, screen: &Screen) -> Result<bool> {
+    let audit =
+        if matches!(command, Command::Init) { Audit::init(runtime, &config) } else { Audit::open(runtime, &config) }?;
     match command {
         Command::Init => screen.result(&audit.status()?, |status| {
             screen.line(&format!("Ready, with {}.", audit.config_file().display()));
@@ -81,9 +82,9 @@ fn show_status(status: &AuditStatus, screen: &Screen) {
     screen.line(&format!("Watched files: {}. {verdict}", status.watched));
     for (file, difference) in &status.differences {
         let word = match difference {
-            Difference::Changed => "  changed  ",
-            Difference::New => "  new      ",
-            Difference::Deleted => "  deleted  ",
+            Deviation::Changed => "  changed  ",
+            Deviation::New => "  new      ",
+            Deviation::Deleted => "  deleted  ",
         };
         screen.styled(&[(YELLOW, word), (PLAIN, file)]);
     }

@@ -1,8 +1,8 @@
 //! The subcommands that act on worktrees.
 
 use clap::{Args, Subcommand};
-use relay_core::Result;
-use relay_core::work::{self, Action, Actor, OnConflict, Overview, State};
+use relay_core::worktree_tool::{self, Action, OnConflict, Overview, State};
+use relay_core::{Actor, Result, Runtime};
 
 use crate::screen::{BOLD, CYAN, DIM, GREEN, PLAIN, RED, Screen, YELLOW};
 
@@ -62,21 +62,21 @@ pub enum Command {
     },
 }
 
-pub fn run(command: Command, screen: &Screen) -> Result<bool> {
+pub fn run(runtime: &Runtime, command: Command, screen: &Screen) -> Result<bool> {
     let progress = |line: &str| screen.progress(line);
     let (which, action) = match command {
         Command::List => {
             progress("Looking at the worktrees");
-            screen.result(&work::list_worktrees()?, |all| list(all, screen));
+            screen.result(&worktree_tool::list_worktrees(runtime)?, |all| list(all, screen));
             return Ok(true);
         }
         Command::Path(which) => {
-            let path = work::worktree_path(which.worktree.as_deref(), &progress)?;
+            let path = worktree_tool::worktree_path(runtime, which.worktree.as_deref(), &progress)?;
             screen.result(&serde_json::json!({ "path": path }), |_| screen.line(&path.to_string_lossy()));
             return Ok(true);
         }
         Command::Cleanup { dry_run } => {
-            screen.result(&relay_core::cleanup_worktrees(Actor::User, dry_run, &progress)?, |cleanup| {
+            screen.result(&relay_core::cleanup_worktrees(Actor::User(runtime), dry_run, &progress)?, |cleanup| {
                 screen.line(&cleanup.to_string())
             });
             return Ok(true);
@@ -98,7 +98,7 @@ pub fn run(command: Command, screen: &Screen) -> Result<bool> {
         Command::Redo(which) => (which, Action::Redo),
         Command::Discard(which) => (which, Action::Discard),
     };
-    let report = work::act_on_worktree(Actor::User, which.worktree.as_deref(), &action, &progress)?;
+    let report = worktree_tool::act_on_worktree(Actor::User(runtime), which.worktree.as_deref(), &action, &progress)?;
     screen.result(&report, |report| {
         if let Some(patch) = &report.patch {
             return screen.data(patch, &report.text);

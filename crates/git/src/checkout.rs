@@ -12,8 +12,8 @@ use sys::os::{self, Stat};
 use sys::{At, Result, files, parallel, paths};
 
 use crate::conversions::Conversions;
-use crate::lookalike::Lookalike;
 use crate::settings::Settings;
+use crate::source_checkout::SourceCheckout;
 use crate::tree::{self, Entry, Listing};
 use crate::{Git, index};
 
@@ -22,11 +22,11 @@ pub const AS_CHECKED_OUT: &str = "relay-checked-out";
 
 /// What a checkout can draw on, besides git's objects.
 #[derive(Default)]
-pub struct HeadStart<'a> {
+pub struct Reusable<'a> {
     /// Files that are in the folder already, with their stored bytes, in the index's order.
     pub present: Vec<(Entry, Stat)>,
     /// Another checkout of the repository, most of whose files are likely to be the same.
-    pub lookalike: Option<&'a Path>,
+    pub source_checkout: Option<&'a Path>,
 }
 
 /// A checkout, but for the steps that need its own git directory.
@@ -42,7 +42,7 @@ pub struct LaidOut {
 }
 
 /// Fills `git`'s folder and index with `commit`.
-pub fn check_out(git: &Git, settings: &Settings, commit: Oid, head_start: HeadStart) -> Result<LaidOut> {
+pub fn check_out(git: &Git, settings: &Settings, commit: Oid, reusable: Reusable) -> Result<LaidOut> {
     let repository = git.open()?;
     if only_git_can(settings) {
         tracing::debug!(%commit, folder = %git.folder.display(), "checking out with git");
@@ -51,7 +51,7 @@ pub fn check_out(git: &Git, settings: &Settings, commit: Oid, head_start: HeadSt
         let gitlinks = present.map(|staged| staged.entry).filter(|entry| entry.mode == tree::GITLINK).collect();
         return Ok(LaidOut { left_to_git: Vec::new(), gitlinks, rules: 0, files: 0, bytes: 0 });
     }
-    finish(git, lay_out(git, settings, commit, head_start, &repository.path().join("index"))?)
+    finish(git, lay_out(git, settings, commit, reusable, &repository.path().join("index"))?)
 }
 
 pub fn only_git_can(settings: &Settings) -> bool {
@@ -62,25 +62,19 @@ pub fn only_git_can(settings: &Settings) -> bool {
 }
 
 /// Writes the files that need no conversion, and an index. It only reads the repository, and runs no program.
-pub fn lay_out(
-    git: &Git,
-    settings: &Settings,
-    commit: Oid,
-    head_start: HeadStart,
-    index_file: &Path,
-) -> Result<LaidOut> {
+pub fn lay_out(git: &Git, settings: &Settings, commit: Oid, reusable: Reusable, index_file: &Path) -> Result<LaidOut> {
     let repository = git.open()?;
     let listing = tree::list(&repository, commit)?;
     tracing::debug!(%commit, files = listing.entries.len(), folder = %git.folder.display(), "checking out");
     let conversions = Conversions::find(&repository, settings, &listing.entries)?;
-    let mut stats = keep_what_fits(&git.folder, &listing, head_start.present, &conversions)?;
+    let mut stats = keep_what_fits(&git.folder, &listing, reusable.present, &conversions)?;
     let is_missing =
         |index: &usize| stats[*index] == Stat::default() && !conversions.might_change(&listing.entries[*index]);
     let missing: Vec<_> = (0..stats.len()).filter(is_missing).collect();
     let written = write_files(
         git,
         &missing.iter().map(|index| &listing.entries[*index]).collect::<Vec<_>>(),
-        head_start.lookalike,
+        reusable.source_checkout,
     )?;
     missing.into_iter().zip(written).for_each(|(index, stat)| stats[index] = stat);
     index::write(index_file, repository.object_format(), &listing, &stats)?;
@@ -142,10 +136,10 @@ fn collision_is_fine<T: Default>(result: io::Result<T>) -> io::Result<T> {
 }
 
 /// Writes the entries' stored bytes, and the folders that they need.
-pub fn write_files(git: &Git, entries: &[&Entry], lookalike: Option<&Path>) -> Result<Vec<Stat>> {
+pub fn write_files(git: &Git, entries: &[&Entry], source_checkout: Option<&Path>) -> Result<Vec<Stat>> {
     // git rereads a file that is as new as the index, in case it changed within the same second.
     let modified = SystemTime::now() - Duration::from_secs(1);
-    let write = |(repository, lookalike): &mut (Repository, Lookalike), entry: &&Entry| {
+    let write = |(repository, source_checkout): &mut (Repository, SourceCheckout), entry: &&Entry| {
         let path = git.folder.join(paths::from_bytes(&entry.path));
         let stored = |file: &mut fs::File| {
             let odb = repository.odb().map_err(io::Error::other)?;
@@ -163,7 +157,7 @@ pub fn write_files(git: &Git, entries: &[&Entry], lookalike: Option<&Path>) -> R
                             .open(&path)
                     };
                     let mut file = files::in_parent(&path, options)?;
-                    if !lookalike.copy(entry, &mut file)? {
+                    if !source_checkout.copy(entry, &mut file)? {
                         stored(&mut file)?;
                     }
                     file.set_modified(modified)?;
@@ -173,7 +167,7 @@ pub fn write_files(git: &Git, entries: &[&Entry], lookalike: Option<&Path>) -> R
             }
         }
     };
-    let start = || Ok((git.open()?, Lookalike::new(lookalike)));
+    let start = || Ok((git.open()?, SourceCheckout::new(source_checkout)));
     let mut stats = parallel::map(entries, (entries.len() / 32).clamp(1, 128), start, write)?;
 
     // Links come last, so that none can stand in for a folder.

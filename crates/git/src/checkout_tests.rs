@@ -124,7 +124,7 @@ proptest! {
         files in any_files(),
         setting in select(SETTINGS),
         // What a spare checkout was made from, and the files of a main copy that has gone its own way.
-        (spare, lookalike) in (prop::option::of(any_files()), any_files()),
+        (spare, source_checkout) in (prop::option::of(any_files()), any_files()),
     ) {
         let root = tempfile::tempdir().unwrap();
         let [main, theirs, ours] = ["main", "theirs", "ours"].map(|name| root.path().join(name));
@@ -133,21 +133,21 @@ proptest! {
             others
         };
         let spare = spare.map(|spare| commit(&main, &with_half_of_them(spare), setting));
-        for (path, (_, content)) in with_half_of_them(lookalike) {
+        for (path, (_, content)) in with_half_of_them(source_checkout) {
             files::write(&root.path().join("lookalike").join(paths::from_bytes(&path)), content).unwrap();
         }
         let commit = commit(&main, &files, setting);
         git(&main, &["worktree", "add", "--detach", "../theirs"]);
         git(&main, &["worktree", "add", "--detach", "--no-checkout", "../ours"]);
-        let settings = Settings::of(&Git::at(&main)).unwrap();
-        let target = Git::on_files(&main.join(".git/worktrees/ours"), &ours, None);
+        let settings = Settings::of(&Git::at(&sys::Env::Process, &main)).unwrap();
+        let target = Git::on_files(&sys::Env::Process, &main.join(".git/worktrees/ours"), &ours, None);
         let present = spare.filter(|_| !only_git_can(&settings)).map(|spare| {
             let index_file = root.path().join("index");
-            lay_out(&target, &settings, spare, HeadStart::default(), &index_file).unwrap();
+            lay_out(&target, &settings, spare, Reusable::default(), &index_file).unwrap();
             index::read_own(&index_file, git2::ObjectFormat::Sha1).unwrap()
         });
-        let head_start = HeadStart { present: present.unwrap_or_default(), lookalike: Some(&root.path().join("lookalike")) };
-        check_out(&target, &settings, commit, head_start).unwrap();
+        let reusable = Reusable { present: present.unwrap_or_default(), source_checkout: Some(&root.path().join("lookalike")) };
+        check_out(&target, &settings, commit, reusable).unwrap();
         let entries = tree::list(&target.open().unwrap(), commit).unwrap().entries;
 
         prop_assert_eq!(on_disk(&ours), on_disk(&theirs));

@@ -4,6 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use sys::Env;
 use sys::confinement::Confinement;
 use sys::program::Program;
 
@@ -15,6 +16,7 @@ const SLOW_LIMIT: Duration = Duration::from_secs(3600);
 /// git, aimed at one repository.
 #[derive(Clone)]
 pub struct Git<'a> {
+    pub env: Env,
     pub folder: PathBuf,
     /// Named outright for a worktree, whose own `.git` file the agent can edit.
     pub git_dir: Option<PathBuf>,
@@ -38,19 +40,27 @@ impl<'a> Git<'a> {
     ];
 
     /// In a folder of the user's, such as a main copy.
-    pub fn at(folder: &Path) -> Self {
+    pub fn at(env: &Env, folder: &Path) -> Self {
         let (options, variables) = Default::default();
-        Self { folder: folder.into(), git_dir: None, has_files: false, confinement: None, options, variables }
+        Self {
+            env: env.clone(),
+            folder: folder.into(),
+            git_dir: None,
+            has_files: false,
+            confinement: None,
+            options,
+            variables,
+        }
     }
 
     /// On an agent's git directory, whose config and hooks are the agent's, with its files in `folder`.
-    pub fn on_files(git_dir: &Path, folder: &Path, confinement: Option<&'a Confinement>) -> Self {
-        Self { has_files: true, folder: folder.into(), ..Self::on_git_dir(git_dir, confinement) }
+    pub fn on_files(env: &Env, git_dir: &Path, folder: &Path, confinement: Option<&'a Confinement>) -> Self {
+        Self { has_files: true, folder: folder.into(), ..Self::on_git_dir(env, git_dir, confinement) }
     }
 
     /// On a git directory alone.
-    pub fn on_git_dir(git_dir: &Path, confinement: Option<&'a Confinement>) -> Self {
-        Self { git_dir: Some(git_dir.into()), confinement, ..Self::at(git_dir) }
+    pub fn on_git_dir(env: &Env, git_dir: &Path, confinement: Option<&'a Confinement>) -> Self {
+        Self { git_dir: Some(git_dir.into()), confinement, ..Self::at(env, git_dir) }
     }
 
     pub fn in_folder(&self, folder: &Path) -> Self {
@@ -71,7 +81,7 @@ impl<'a> Git<'a> {
 
     /// For a quick command that starts no other program.
     pub fn run(&self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Program<'a> {
-        let mut git = Program::new("git").in_folder(&self.folder).unset(Self::REDIRECTING_VARIABLES);
+        let mut git = Program::new(&self.env, "git").in_folder(&self.folder).unset(Self::REDIRECTING_VARIABLES);
         if let Some(git_dir) = &self.git_dir {
             git = git.arg("--git-dir").arg(git_dir);
             // A submodule's `core.worktree` may name a folder that is put away.

@@ -7,7 +7,6 @@ use bstr::ByteSlice;
 use git2::{AttrCheckFlags, Repository};
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
-use sys::env::folder_variable;
 use sys::{Result, paths};
 
 use crate::settings::Settings;
@@ -80,7 +79,7 @@ pub fn is_verbatim(repository: &Repository, name: &Path, bytes: &[u8]) -> bool {
 fn outer_texts(repository: &Repository, settings: &Settings) -> Option<Vec<Vec<u8>>> {
     let wants_crlf = settings.flag("core.autocrlf") == Some(true)
         || settings.get("core.eol").is_some_and(|eol| eol.eq_ignore_ascii_case(b"crlf"));
-    let is_unknown = wants_crlf || settings.get("attr.tree").is_some() || std::env::var_os("GIT_ATTR_SOURCE").is_some();
+    let is_unknown = wants_crlf || settings.get("attr.tree").is_some() || settings.env.get("GIT_ATTR_SOURCE").is_some();
     (!is_unknown).then(|| outer_files(repository, settings).filter_map(|file| std::fs::read(file).ok()).collect())
 }
 
@@ -89,10 +88,10 @@ fn converts(attribute: &[u8]) -> bool {
 }
 
 fn outer_files(repository: &Repository, settings: &Settings) -> impl Iterator<Item = PathBuf> {
-    let home = std::env::home_dir().unwrap_or_default();
+    let home = settings.env.home().unwrap_or_default();
     let users = match settings.get("core.attributesfile") {
         Some(file) => paths::absolute(paths::from_bytes(file), &home, &home),
-        None => folder_variable("XDG_CONFIG_HOME").unwrap_or_else(|| home.join(".config")).join("git/attributes"),
+        None => settings.env.path("XDG_CONFIG_HOME").unwrap_or_else(|| home.join(".config")).join("git/attributes"),
     };
     let systems = ["/etc", "/usr/local/etc", "/opt/homebrew/etc"].map(|folder| Path::new(folder).join("gitattributes"));
     [repository.commondir().join("info/attributes"), users].into_iter().chain(systems)

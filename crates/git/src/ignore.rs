@@ -9,8 +9,7 @@ use git2::Repository;
 use gix_ignore::glob::pattern::Case;
 use gix_ignore::glob::{Pattern, wildmatch};
 
-use sys::env::folder_variable;
-use sys::{Result, files, paths};
+use sys::{Env, Result, files, paths};
 
 use crate::settings::Settings;
 use crate::{Git, tree};
@@ -64,19 +63,19 @@ pub struct Ignores {
 
 impl Ignores {
     /// For the repository's files at `root`.
-    pub fn of(repository: &Repository, root: &Path) -> Result<Self> {
-        let (excludes, ignores_case) = if CONFIG_VARIABLES.iter().any(|name| std::env::var_os(name).is_some()) {
-            let settings = Settings::of(&Git::on_git_dir(repository.path(), None))?;
+    pub fn of(env: &Env, repository: &Repository, root: &Path) -> Result<Self> {
+        let (excludes, ignores_case) = if CONFIG_VARIABLES.iter().any(|name| env.get(name).is_some()) {
+            let settings = Settings::of(&Git::on_git_dir(env, repository.path(), None))?;
             (settings.get("core.excludesfile").map(<[u8]>::to_vec), settings.flag("core.ignorecase"))
         } else {
             let config = repository.config()?;
             let excludes = config.get_entry("core.excludesfile").ok().filter(|entry| entry.has_value());
             (excludes.map(|entry| entry.value_bytes().to_vec()), config.get_bool("core.ignorecase").ok())
         };
-        let home = std::env::home_dir().unwrap_or_default();
+        let home = env.home().unwrap_or_default();
         let users = match excludes {
             Some(file) => paths::absolute(paths::from_bytes(&file), root, &home),
-            None => folder_variable("XDG_CONFIG_HOME").unwrap_or_else(|| home.join(".config")).join("git/ignore"),
+            None => env.path("XDG_CONFIG_HOME").unwrap_or_else(|| home.join(".config")).join("git/ignore"),
         };
         Ok(Self {
             root: root.into(),
@@ -146,9 +145,9 @@ mod tests {
             repo.sh(&format!("git config core.excludesFile .git/global; git config core.ignoreCase {fold}"));
 
             let all: Vec<_> = names.iter().map(String::as_str).chain(FOLDERS).collect();
-            let check = Git::at(&repo.root).run(["check-ignore", "--no-index", "-z", "--stdin"]);
+            let check = Git::at(&sys::Env::Process, &repo.root).run(["check-ignore", "--no-index", "-z", "--stdin"]);
             let gits = check.input(all.join("\0")).run().unwrap().stdout;
-            let ignores = Ignores::of(&crate::open(&repo.root).unwrap(), &repo.root).unwrap();
+            let ignores = Ignores::of(&sys::Env::Process, &crate::open(&repo.root).unwrap(), &repo.root).unwrap();
             let ours = all.iter().filter(|path| ignores.is_ignored(path.as_bytes(), FOLDERS.contains(path)));
             prop_assert_eq!(ours.map(|path| format!("{path}\0")).collect::<String>(), gits.to_str_lossy());
         }

@@ -156,7 +156,7 @@ mod tests {
             (place, byte) in (any::<prop::sample::Index>(), any::<u8>()),
         ) {
             let folder = tempfile::tempdir().unwrap();
-            let git = |args: &[&str]| Git::at(folder.path()).run(args).checked().unwrap().stdout;
+            let git = |args: &[&str]| Git::at(&sys::Env::Process, folder.path()).run(args).checked().unwrap().stdout;
             let (format, hash) = if is_sha256 { (ObjectFormat::Sha256, "sha256") } else { (ObjectFormat::Sha1, "sha1") };
             git(&["init", "--object-format", hash]);
             names.iter().for_each(|name| files::write(&folder.path().join(name), name).unwrap());

@@ -10,13 +10,13 @@ pub mod conversions;
 pub mod ignore;
 pub mod index;
 pub mod index_file;
-mod lookalike;
 pub mod merge;
 pub mod merged;
 pub mod packed_refs;
 pub mod refs;
 pub mod remote;
 pub mod settings;
+mod source_checkout;
 pub mod store;
 pub mod switch_files;
 pub mod transaction;
@@ -30,10 +30,10 @@ use std::sync::Once;
 
 use git2::{ObjectFormat, Oid, Repository, RepositoryOpenFlags};
 
-pub use cli::Git;
-
 use sys::os::Stat;
 use sys::{At, Result, files};
+
+pub use cli::Git;
 
 /// Without `NO_SEARCH` it also looks in the folders above.
 pub fn open_with(path: &Path, flags: RepositoryOpenFlags) -> std::result::Result<Repository, git2::Error> {

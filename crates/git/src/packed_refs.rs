@@ -87,7 +87,7 @@ mod tests {
         fn refs_read_as_git_lists_them(steps in prop::collection::vec(("refs/(heads|tags)/[a中]([-/.][ab])?", 0..6), 0..14)) {
             let folder = tempfile::tempdir().unwrap();
             let run = |args: &[&str]| {
-                Git::at(folder.path()).run(["-c", "user.name=a", "-c", "user.email=a@example.invalid"]).args(args).run().unwrap()
+                Git::at(&sys::Env::Process, folder.path()).run(["-c", "user.name=a", "-c", "user.email=a@example.invalid"]).args(args).run().unwrap()
             };
             run(&["init"]);
             for (name, step) in &steps {

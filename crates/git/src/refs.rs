@@ -7,7 +7,7 @@ use std::time::Duration;
 use bstr::ByteSlice;
 use git2::{Oid, Repository};
 
-use sys::{Result, files};
+use sys::{Env, Result, files};
 
 use crate::{Git, packed_refs};
 
@@ -112,7 +112,7 @@ pub fn checked_out_in(repository: &Repository, name: &str) -> Option<PathBuf> {
 
 /// Moves one of the plugin's own refs from `old` to `new`, where `None` is absent, unless someone else has moved it.
 /// It may start git unconfined, so it is not for a git directory that an agent has had.
-pub fn swap(repository: &Repository, name: &str, old: Option<Oid>, new: Option<Oid>) -> Result<()> {
+pub fn swap(env: &Env, repository: &Repository, name: &str, old: Option<Oid>, new: Option<Oid>) -> Result<()> {
     let common = repository.commondir();
     let has_many = common.join("packed-refs").metadata().is_ok_and(|file| file.len() > MANY_PACKED_BYTES);
     // Deleting and reftables take a lock on all refs. git releases it even when the host is killed.
@@ -122,7 +122,7 @@ pub fn swap(repository: &Repository, name: &str, old: Option<Oid>, new: Option<O
     prepare_swap(repository, name, old, new);
     let text = |id: Option<Oid>| id.map(|id| id.to_string()).unwrap_or_default();
     let change = if new.is_some() { [name.into(), text(new)] } else { ["-d".into(), name.into()] };
-    let git = Git::on_git_dir(common, None);
+    let git = Git::on_git_dir(env, common, None);
     git.without_hooks()?.syncing().run(["update-ref", "-m", REASON]).args(change).arg(text(old)).checked().map(drop)
 }
 
@@ -144,7 +144,7 @@ fn prepare_swap(repository: &Repository, name: &str, old: Option<Oid>, new: Opti
 pub fn clear_abandoned_lock(lock: &Path) {
     // A lock dated in the future never looks old.
     let began = std::time::Instant::now();
-    while let Some(age) = files::age(lock) {
+    while let Some(age) = sys::Clock::default().age(lock) {
         if age.max(began.elapsed()) > ABANDONED_AFTER {
             _ = std::fs::remove_file(lock);
             return;

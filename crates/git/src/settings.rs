@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use bstr::{BString, ByteSlice, ByteVec};
 
-use sys::{Result, paths};
+use sys::{Env, Result, paths};
 
 use crate::Git;
 
@@ -24,6 +24,8 @@ impl Setting {
 
 /// Every setting that applies to a repository, in the order read.
 pub struct Settings {
+    /// Under which they were read.
+    pub env: Env,
     /// From the system's and the user's files.
     pub outer: Vec<Setting>,
     /// From the repository's own files.
@@ -37,7 +39,13 @@ impl Settings {
     /// Asks the program: libgit2 knows neither `GIT_CONFIG_GLOBAL` nor where this git keeps its system file.
     pub fn of(git: &Git) -> Result<Self> {
         let listing = git.run(["config", "--list", "-z", "--show-scope", "--show-origin"]).checked()?.stdout;
-        let mut settings = Self { outer: Vec::new(), local: Vec::new(), given: Vec::new(), files: BTreeSet::new() };
+        let mut settings = Self {
+            env: git.env.clone(),
+            outer: Vec::new(),
+            local: Vec::new(),
+            given: Vec::new(),
+            files: BTreeSet::new(),
+        };
         for fields in listing.split_str("\0").collect::<Vec<_>>().chunks_exact(3) {
             let (key, value) = fields[2].split_once_str("\n").unwrap_or((fields[2], b"true"));
             let list = match fields[0] {

@@ -16,7 +16,7 @@ use git2::{ObjectFormat, ObjectType, OdbLookupFlags, Oid, Repository};
 use tempfile::TempPath;
 
 use sys::program::Program;
-use sys::{At, Error, Result, copy, files, os, parallel, paths};
+use sys::{At, Env, Error, Result, copy, files, os, parallel, paths};
 
 use crate::{Git, tree};
 
@@ -26,6 +26,7 @@ const MOST_UNPACKED: usize = 100;
 const LARGEST_IN_MEMORY: usize = 8 << 20;
 
 pub struct Transfer<'a> {
+    env: &'a Env,
     from: &'a Repository,
     to: &'a Repository,
     objects: Vec<Oid>,
@@ -36,15 +37,15 @@ pub struct Transfer<'a> {
 
 impl<'a> Transfer<'a> {
     /// Finds what `to` lacks of `tip`.
-    pub fn plan(from: &'a Repository, to: &'a Repository, tip: Oid) -> Result<Self> {
+    pub fn plan(env: &'a Env, from: &'a Repository, to: &'a Repository, tip: Oid) -> Result<Self> {
         let is_partial = !packs_with(&to.commondir().join("objects/pack"), "promisor")?.is_empty();
         if is_partial {
-            copy_promisor_packs(from.commondir(), to.commondir())?;
+            copy_promisor_packs(env, from.commondir(), to.commondir())?;
         }
         let (source, target, roots) = (from.odb()?, to.odb()?, shallow_roots(from.commondir())?);
         target.refresh()?;
         let mut plan =
-            Self { from, to, objects: Vec::new(), shallow_roots: BTreeSet::new(), gitlinks: BTreeSet::new() };
+            Self { env, from, to, objects: Vec::new(), shallow_roots: BTreeSet::new(), gitlinks: BTreeSet::new() };
         let mut seen = HashSet::new();
         // `None` marks an object whose children are done.
         let mut pending = vec![(tip, Some(ObjectType::Commit))];
@@ -148,17 +149,17 @@ impl<'a> Transfer<'a> {
         files::write(&scratch.join("info/alternates"), paths::to_bytes(&borrowed))?;
         files::make_folder(&packs)?;
         let ids: String = self.objects.iter().rev().flat_map(|id| [id.to_string(), "\n".into()]).collect();
-        let pack = streaming_git(self.to.commondir(), ["pack-objects", "--quiet", "--delta-base-offset"]);
+        let pack = streaming_git(self.env, self.to.commondir(), ["pack-objects", "--quiet", "--delta-base-offset"]);
         let pack = pack.arg(packs.join("pack")).env("GIT_OBJECT_DIRECTORY", scratch).input(ids);
-        let sent = pack.checked().and_then(|_| copy_packs(&packs_with(&packs, "idx")?, self.to.commondir()));
+        let sent = pack.checked().and_then(|_| copy_packs(self.env, &packs_with(&packs, "idx")?, self.to.commondir()));
         sent.map_err(|error| error.during("nothing was published; `git fsck` in the worktree shows any damage"))
     }
 }
 
-fn streaming_git<const N: usize>(common: &Path, args: [&str; N]) -> Program<'static> {
+fn streaming_git<const N: usize>(env: &Env, common: &Path, args: [&str; N]) -> Program<'static> {
     let threshold = format!("core.bigFileThreshold={LARGEST_IN_MEMORY}");
     // With a limit, a commit could arrive in one pack ahead of its files in the next.
-    let git = Git::on_git_dir(common, None).slow(["-c", &threshold, "-c", "pack.packSizeLimit=0"]);
+    let git = Git::on_git_dir(env, common, None).slow(["-c", &threshold, "-c", "pack.packSizeLimit=0"]);
     git.args(args).env("GIT_NO_LAZY_FETCH", "1")
 }
 
@@ -259,14 +260,14 @@ fn packs_with(folder: &Path, ending: &str) -> Result<Vec<PathBuf>> {
 }
 
 /// git accepts a missing object only if something in such a pack refers to it.
-fn copy_promisor_packs(from: &Path, to: &Path) -> Result<()> {
+fn copy_promisor_packs(env: &Env, from: &Path, to: &Path) -> Result<()> {
     let indexes =
         packs_with(&from.join("objects/pack"), "promisor")?.into_iter().map(|file| file.with_extension("idx"));
     let new: Vec<_> = indexes.filter(|index| index.exists() && !to.join(paths::below(index, from)).exists()).collect();
-    copy_packs(&new, to).map_err(|error| error.during("nothing was published"))
+    copy_packs(env, &new, to).map_err(|error| error.during("nothing was published"))
 }
 
-fn copy_packs(indexes: &[PathBuf], to: &Path) -> Result<()> {
+fn copy_packs(env: &Env, indexes: &[PathBuf], to: &Path) -> Result<()> {
     let folder = to.join("objects/pack");
     for index in indexes {
         // git finds a pack's index by its name, so the drafts keep theirs, in a folder of their own.
@@ -280,7 +281,7 @@ fn copy_packs(indexes: &[PathBuf], to: &Path) -> Result<()> {
             }
         }
         let pack = aside.path().join(paths::name_of(&index.with_extension("pack")));
-        let verified = streaming_git(to, ["index-pack", "--verify"]).arg(pack).checked();
+        let verified = streaming_git(env, to, ["index-pack", "--verify"]).arg(pack).checked();
         verified.map_err(|error| error.during(format_args!("{} did not pass its check", index.display())))?;
         put_in_place(drafts, to)?;
     }
@@ -338,7 +339,8 @@ mod tests {
         run(&format!("git init -q to; git init -q from; cd from; seq 9999 > n; git add n; git commit -qm n; {script}"));
         let [from, to] = ["from", "to"].map(|name| crate::open(&folder.path().join(name)).unwrap());
         let tip = from.refname_to_id("HEAD").unwrap();
-        let sent = Transfer::plan(&from, &to, tip).and_then(|plan| plan.send(&folder.path().join("scratch")));
+        let sent =
+            Transfer::plan(&Env::Process, &from, &to, tip).and_then(|plan| plan.send(&folder.path().join("scratch")));
         if sent.is_ok() {
             run(&format!(
                 "cd to; git branch sent {tip}; git fsck --strict; [ ! -d ../from/.git/lfs ] || diff -r {{.,../from}}/.git/lfs"

@@ -144,17 +144,8 @@ pub fn free_space(_: &Path) -> Option<u64> {
     None
 }
 
-/// Time since the last change; `None` for a missing file.
-pub fn age(path: &Path) -> Option<Duration> {
-    Some(path.symlink_metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default())
-}
-
 pub fn touch(path: &Path) {
     _ = fs::File::options().write(true).open(path).and_then(|file| file.set_modified(SystemTime::now()));
-}
-
-pub fn unix_time() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
 }
 
 pub fn make_folder(path: &Path) -> Result<()> {

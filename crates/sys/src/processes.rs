@@ -2,14 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::Result;
+use crate::{Env, Result};
 
 /// The working folders, programs and open files of the processes that we may look at.
 pub struct OpenPaths(Result<Vec<(PathBuf, u32)>>);
 
 impl OpenPaths {
-    pub fn now() -> Self {
-        Self(list().map(|mut paths| {
+    pub fn now(env: &Env) -> Self {
+        Self(list(env).map(|mut paths| {
             paths.sort_unstable();
             paths
         }))
@@ -29,7 +29,7 @@ impl OpenPaths {
 }
 
 #[cfg(target_os = "linux")]
-fn list() -> Result<Vec<(PathBuf, u32)>> {
+fn list(_: &Env) -> Result<Vec<(PathBuf, u32)>> {
     use crate::At;
     use crate::files::{self, entries};
 
@@ -51,15 +51,15 @@ fn list() -> Result<Vec<(PathBuf, u32)>> {
 
 /// Windows needs no list: it refuses to rename a folder that is in use.
 #[cfg(windows)]
-fn list() -> Result<Vec<(PathBuf, u32)>> {
+fn list(_: &Env) -> Result<Vec<(PathBuf, u32)>> {
     Ok(Vec::new())
 }
 
 #[cfg(not(any(target_os = "linux", windows)))]
-fn list() -> Result<Vec<(PathBuf, u32)>> {
+fn list(env: &Env) -> Result<Vec<(PathBuf, u32)>> {
     // macOS has it in a folder that is not on cron's PATH.
     let lsof = Some("/usr/sbin/lsof").filter(|file| Path::new(file).exists()).unwrap_or("lsof");
-    let listing = crate::program::Program::new(lsof).args(["-nPw", "-Fpn", "-d", "cwd,txt"]).run()?;
+    let listing = crate::program::Program::new(env, lsof).args(["-nPw", "-Fpn", "-d", "cwd,txt"]).run()?;
     // It exits with 1 for any process that it may not look at, but always finds this one.
     if listing.code().is_none() || listing.stdout.is_empty() {
         return Err(crate::Error::new(crate::ErrorKind::System, format!("lsof {}", listing.failure())));

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use crate::confinement::Confinement;
 use crate::lock::pause;
-use crate::{At, Error, ErrorKind, Result, text};
+use crate::{At, Env, Error, ErrorKind, Result, text};
 
 /// A longer output is an error, since part of a listing would pass for all of it.
 const MOST_OUTPUT: u64 = 512 << 20;
@@ -26,6 +26,7 @@ const LONGEST_SILENCE: Duration = Duration::from_millis(100);
 const TIME_TO_END: Duration = Duration::from_secs(3);
 
 pub struct Program<'a> {
+    env: Env,
     name: PathBuf,
     args: Vec<OsString>,
     variables: Vec<(OsString, Option<OsString>)>,
@@ -47,8 +48,9 @@ pub struct Output {
 }
 
 impl<'a> Program<'a> {
-    pub fn new(name: impl Into<PathBuf>) -> Self {
+    pub fn new(env: &Env, name: impl Into<PathBuf>) -> Self {
         Self {
+            env: env.clone(),
             name: name.into(),
             args: Vec::new(),
             variables: Vec::new(),
@@ -63,9 +65,9 @@ impl<'a> Program<'a> {
     }
 
     /// A command line from the user's config.
-    pub fn shell(command: &str) -> Self {
-        let shell = if which::which("bash").is_ok() { "bash" } else { "sh" };
-        Self::new(shell).args(["-c", command])
+    pub fn shell(env: &Env, command: &str) -> Self {
+        let shell = if env.which("bash").is_some() { "bash" } else { "sh" };
+        Self::new(env, shell).args(["-c", command])
     }
 
     pub fn arg(self, arg: impl AsRef<OsStr>) -> Self {
@@ -96,7 +98,7 @@ impl<'a> Program<'a> {
     }
 
     /// For what may take long or ask questions: it gets no terminal to ask on, and ends when the host dies.
-    /// This costs a `fork` of the host, which quick programs are spared.
+    /// This costs a `fork` of the host, which quick programs do without.
     pub fn detached(self, limit: Duration) -> Self {
         Self { limit, detached: true, ..self }
     }
@@ -115,7 +117,7 @@ impl<'a> Program<'a> {
         let name = &self.name;
         let path = self.find()?;
         let ticket = self.confinement.map(|confinement| confinement.ticket_for(&path)).transpose()?;
-        let mut command = Command::new(self.confinement.map_or(&path, |confinement| &confinement.launcher));
+        let mut command = self.env.command(self.confinement.map_or(&path, |confinement| &confinement.launcher));
         command.envs(self.confinement.into_iter().flat_map(|confinement| &confinement.variables).cloned());
         for (name, value) in &self.variables {
             match value {
@@ -149,7 +151,9 @@ impl<'a> Program<'a> {
             std::thread::Builder::new().spawn(move || {
                 io::BufRead::split(io::BufReader::new(reader), b'\n').try_for_each(|line| sender.send(line))
             })?;
-            let mut child = Command::new(&path)
+            let mut child = self
+                .env
+                .command(&path)
                 .args(&self.args)
                 .current_dir(&folder)
                 .env("PWD", &folder)
@@ -183,7 +187,7 @@ impl<'a> Program<'a> {
     /// Starts it and does not wait. It outlives the host, and shares none of its streams.
     pub fn in_background(self) -> Result<()> {
         let path = self.find()?;
-        let mut command = Command::new(&path);
+        let mut command = self.env.command(&path);
         command.args(&self.args).current_dir("/").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
         isolate(&mut command, false);
         let mut child = command.spawn().at(&path)?;
@@ -193,7 +197,7 @@ impl<'a> Program<'a> {
 
     fn find(&self) -> Result<PathBuf> {
         let missing = format!("`{}` was not found. Install it, or add it to PATH", self.name.display());
-        which::which(&self.name).map_err(|_| Error::new(ErrorKind::System, missing))
+        self.env.which(&self.name).ok_or_else(|| Error::new(ErrorKind::System, missing))
     }
 
     /// Runs a program that has to succeed.
@@ -348,7 +352,7 @@ mod tests {
 
     #[test]
     fn an_output_over_the_limit_is_an_error_and_not_cut() {
-        let sparse = Program::shell(&format!("truncate -s {} /dev/stdout", MOST_OUTPUT + 1)).run();
+        let sparse = Program::shell(&Env::Process, &format!("truncate -s {} /dev/stdout", MOST_OUTPUT + 1)).run();
         assert!(sparse.err().unwrap().to_string().contains("more than the limit of 512 MiB"));
     }
 }

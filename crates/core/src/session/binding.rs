@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use sys::lock::{Lock, Mode};
 use sys::{At, Error, ErrorKind, Result, files};
 
-use crate::setup::Setup;
-use crate::worktree::hooks::Environment;
+use crate::model::context::Context;
+use crate::model::variables::Variables;
 
 const VERSION: u32 = 1;
 /// Holds a folder for each session, with all that is kept for it but its binding.
@@ -27,11 +27,11 @@ pub(crate) struct Binding {
     pub workdir: PathBuf,
     pub worktree_branch: String,
     #[serde(default)]
-    pub env: Environment,
+    pub env: Variables,
 }
 
-pub(crate) fn file(setup: &Setup, session: &str) -> PathBuf {
-    setup.state(format!("{session}.json"))
+pub(crate) fn file(context: &Context, session: &str) -> PathBuf {
+    context.state(format!("{session}.json"))
 }
 
 fn damaged() -> Error {
@@ -40,9 +40,9 @@ fn damaged() -> Error {
     Error::new(ErrorKind::State, message)
 }
 
-pub(crate) fn read(setup: &Setup, session: &str) -> Result<Option<Binding>> {
+pub(crate) fn read(context: &Context, session: &str) -> Result<Option<Binding>> {
     let is_plausible = |binding: &Binding| binding.workdir.is_absolute() && binding.workdir.components().count() > 3;
-    match files::read_record(&file(setup, session), VERSION) {
+    match files::read_record(&file(context, session), VERSION) {
         Ok(Some(binding)) if !is_plausible(&binding) => Err(damaged()),
         Err(error) if error.kind == ErrorKind::State => Err(damaged()),
         other => other,
@@ -50,77 +50,80 @@ pub(crate) fn read(setup: &Setup, session: &str) -> Result<Option<Binding>> {
 }
 
 /// Replaces a damaged binding, but not one from a later release.
-pub(crate) fn write(setup: &Setup, session: &str, binding: &Binding) -> Result<()> {
+pub(crate) fn write(context: &Context, session: &str, binding: &Binding) -> Result<()> {
     let binding = Binding { version: VERSION, ..binding.clone() };
-    if files::unless_damaged(read(setup, session))?.as_ref() == Some(&binding) {
+    if files::unless_damaged(read(context, session))?.as_ref() == Some(&binding) {
         return Ok(());
     }
-    files::write_record(&file(setup, session), &binding)
+    files::write_record(&file(context, session), &binding)
 }
 
 /// Every session that has a binding.
-pub(crate) fn sessions(setup: &Setup) -> impl Iterator<Item = String> + use<> {
-    let names = files::entries(&setup.config.paths.state_dir).filter_map(|entry| entry.file_name().into_string().ok());
+pub(crate) fn sessions(context: &Context) -> impl Iterator<Item = String> + use<> {
+    let names =
+        files::entries(&context.config.paths.state_dir).filter_map(|entry| entry.file_name().into_string().ok());
     names.filter_map(|name| {
-        name.strip_suffix(".json").filter(|id| super::plain_id(id).is_ok_and(|plain| plain == *id)).map(Into::into)
+        name.strip_suffix(".json")
+            .filter(|id| crate::model::caller::plain_id(id).is_ok_and(|plain| plain == *id))
+            .map(Into::into)
     })
 }
 
 /// Nothing tells a dead session from a quiet one. So a pruned binding leaves one line here, without
 /// its variables, and a session that does come back is not suddenly at large in HOME.
-fn retired_file(setup: &Setup) -> PathBuf {
-    setup.state("retired")
+fn retired_file(context: &Context) -> PathBuf {
+    context.state("retired")
 }
 
-fn change_retired(setup: &Setup, change: impl FnOnce(&mut Vec<String>) -> Result<()>) -> Result<()> {
+fn change_retired(context: &Context, change: impl FnOnce(&mut Vec<String>) -> Result<()>) -> Result<()> {
     let _lock =
-        Lock::wait(&setup.state("locks/retired"), Mode::Exclusive, Duration::from_secs(30), "pruning sessions")?;
-    let text = files::read(&retired_file(setup))?.unwrap_or_default();
+        Lock::wait(&context.state("locks/retired"), Mode::Exclusive, Duration::from_secs(30), "pruning sessions")?;
+    let text = files::read(&retired_file(context))?.unwrap_or_default();
     let mut lines = text.to_str_lossy().lines().map(String::from).collect();
     change(&mut lines)?;
-    files::replace_synced(&retired_file(setup), lines[lines.len().saturating_sub(MOST_RETIRED)..].join("\n"), 0o600)
+    files::replace_synced(&retired_file(context), lines[lines.len().saturating_sub(MOST_RETIRED)..].join("\n"), 0o600)
 }
 
-pub(crate) fn retire(setup: &Setup, bindings: &[(String, Binding)]) -> Result<()> {
-    change_retired(setup, |lines| {
+pub(crate) fn retire(context: &Context, bindings: &[(String, Binding)]) -> Result<()> {
+    change_retired(context, |lines| {
         for (session, binding) in bindings {
-            let short = Binding { env: Environment::new(), ..binding.clone() };
-            let json = serde_json::to_string(&short).map_err(std::io::Error::other).at(&retired_file(setup))?;
+            let short = Binding { env: Variables::new(), ..binding.clone() };
+            let json = serde_json::to_string(&short).map_err(std::io::Error::other).at(&retired_file(context))?;
             lines.push(format!("<{session}>{json}"));
         }
         Ok(())
     })?;
     // A session that has switched meanwhile keeps its new binding.
     let unchanged =
-        bindings.iter().filter(|(session, binding)| read(setup, session).ok().flatten().as_ref() == Some(binding));
-    unchanged.into_iter().try_for_each(|(session, _)| files::remove(&file(setup, session)))
+        bindings.iter().filter(|(session, binding)| read(context, session).ok().flatten().as_ref() == Some(binding));
+    unchanged.into_iter().try_for_each(|(session, _)| files::remove(&file(context, session)))
 }
 
-fn retired_line(setup: &Setup, session: &str) -> Result<Option<Vec<u8>>> {
-    let (text, tag) = (files::read(&retired_file(setup))?.unwrap_or_default(), format!("<{session}>"));
+fn retired_line(context: &Context, session: &str) -> Result<Option<Vec<u8>>> {
+    let (text, tag) = (files::read(&retired_file(context))?.unwrap_or_default(), format!("<{session}>"));
     let start = text.rfind_iter(&tag).find(|start| *start == 0 || text[start - 1] == b'\n');
     Ok(start.map(|start| text[start + tag.len()..].lines().next().unwrap_or_default().into()))
 }
 
 /// For showing only: one that cannot be read is none.
-pub(crate) fn retired(setup: &Setup, session: &str) -> Result<Option<Binding>> {
-    Ok(retired_line(setup, session)?.and_then(|line| serde_json::from_slice(&line).ok()))
+pub(crate) fn retired(context: &Context, session: &str) -> Result<Option<Binding>> {
+    Ok(retired_line(context, session)?.and_then(|line| serde_json::from_slice(&line).ok()))
 }
 
 /// The line becomes the binding as it is, so one that is damaged, or from a later release, refuses tools like any other.
-pub(super) fn revive(setup: &Setup, session: &str) -> Result<Option<Binding>> {
-    let Some(line) = retired_line(setup, session)? else { return Ok(None) };
-    files::replace_synced(&file(setup, session), line, 0o600)?;
-    read(setup, session)
+pub(super) fn revive(context: &Context, session: &str) -> Result<Option<Binding>> {
+    let Some(line) = retired_line(context, session)? else { return Ok(None) };
+    files::replace_synced(&file(context, session), line, 0o600)?;
+    read(context, session)
 }
 
-pub(crate) fn remove(setup: &Setup, session: &str) -> Result<()> {
+pub(crate) fn remove(context: &Context, session: &str) -> Result<()> {
     let tag = format!("<{session}>");
-    if files::read(&retired_file(setup))?.is_some_and(|text| text.contains_str(&tag)) {
-        change_retired(setup, |lines| {
+    if files::read(&retired_file(context))?.is_some_and(|text| text.contains_str(&tag)) {
+        change_retired(context, |lines| {
             lines.retain(|line| !line.starts_with(&tag));
             Ok(())
         })?;
     }
-    files::remove(&file(setup, session))
+    files::remove(&file(context, session))
 }

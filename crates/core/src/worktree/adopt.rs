@@ -9,19 +9,21 @@ use git::{Git, refs};
 use sys::{Error, Result, files, paths};
 
 use super::git_dir::read_link;
-use super::{Locked, Record, Worktree, base, mirror, open_main_copy};
-use crate::project::Project;
-use crate::setup::Setup;
+use super::{Locked, base, mirror};
+use crate::model::context::Context;
+use crate::model::project::Project;
+use crate::model::worktree::{Record, Worktree, open_main_copy};
 
 impl Worktree {
     /// The record that it would have, or `None` if it is neither kind.
-    pub fn inferred_record(&self, setup: &Setup, project: &Project) -> Option<Record> {
+    pub fn inferred_record(&self, context: &Context, project: &Project) -> Option<Record> {
         let main = open_main_copy(&project.id, &project.main_copy).ok();
         let is_private = self.own_folder.join(".git/HEAD").exists();
         let shared_git_dir = if is_private { None } else { Some(self.entry_in(main.as_ref()?)?) };
-        let branch = setup.config.worktree.branch_for(&self.name);
-        let base =
-            main.as_ref().and_then(|main| base::without_running_anything(main, project, &setup.config.worktree.remote));
+        let branch = context.config.worktree.branch_for(&self.name);
+        let base = main
+            .as_ref()
+            .and_then(|main| base::without_running_anything(main, project, &context.config.worktree.remote));
         let base = base.filter(|base| base.can_judge(&branch));
         let record = Record {
             main_copy: project.main_copy.clone(),
@@ -36,11 +38,11 @@ impl Worktree {
     }
 
     /// Whether the plugin or its predecessor made it, not a person or another tool.
-    pub fn looks_like_ours(&self, setup: &Setup) -> bool {
+    pub fn looks_like_ours(&self, context: &Context) -> bool {
         let is_session_id = self.name.len() == 29
             && self.name.starts_with("ses")
             && self.name.chars().all(|c| c.is_ascii_alphanumeric());
-        is_session_id || self.own_folder.exists() || setup.state(format!("{}.json", self.name)).exists()
+        is_session_id || self.own_folder.exists() || context.state(format!("{}.json", self.name)).exists()
     }
 
     /// Its directory under the main copy's `.git/worktrees`.
@@ -56,7 +58,7 @@ impl Locked<'_> {
     /// False if there is nothing there yet.
     pub fn adopt(&mut self) -> Result<bool> {
         let inferred =
-            self.looks_like_ours(self.setup).then(|| self.inferred_record(self.setup, &self.project)).flatten();
+            self.looks_like_ours(self.context).then(|| self.inferred_record(self.context, &self.project)).flatten();
         let Some(record) = inferred else {
             _ = std::fs::remove_dir(&self.workdir);
             if files::exists(&self.workdir) || self.shelf().exists() {
@@ -75,8 +77,9 @@ impl Locked<'_> {
             let fork =
                 published.zip(main.refname_to_id(&self.record.base).ok()).and_then(|(a, b)| main.merge_base(a, b).ok());
             self.record.base_commit = fork.map(|id| id.to_string());
-            let settings = Settings::of(&Git::at(&self.record.main_copy))?;
-            self.record.remotes_on_disk = mirror::remotes_on_disk(&settings, &self.record.main_copy, &self.setup.home);
+            let settings = Settings::of(&Git::at(&self.env, &self.record.main_copy))?;
+            self.record.remotes_on_disk =
+                mirror::remotes_on_disk(&settings, &self.record.main_copy, &self.context.home);
         }
         tracing::info!(project = self.project_id, worktree = self.name, "worktree adopted");
         self.save().map(|()| true)

@@ -4,10 +4,10 @@ use git2::{Oid, Repository};
 
 use git::{Git, refs};
 use sys::program::Program;
-use sys::{Error, Result, text};
+use sys::{Env, Error, Result, text};
 
-use crate::config::BaseBranch;
-use crate::project::Project;
+use crate::model::config::BaseBranch;
+use crate::model::project::Project;
 
 const COMMAND_LIMIT: std::time::Duration = std::time::Duration::from_secs(30);
 
@@ -40,10 +40,10 @@ pub(crate) fn branch_name(base: &str) -> Option<&str> {
     base.strip_prefix("refs/heads/").or_else(|| Some(base.strip_prefix("refs/remotes/")?.split_once('/')?.1))
 }
 
-pub(crate) fn choose(main: &Repository, project: &Project, remote: &str) -> Result<Base> {
+pub(crate) fn choose(env: &Env, main: &Repository, project: &Project, remote: &str) -> Result<Base> {
     let name = match &project.base_branch {
         Some(BaseBranch::Command(command)) => {
-            let output = Program::shell(command).in_folder(&project.main_copy).detached(COMMAND_LIMIT).run()?;
+            let output = Program::shell(env, command).in_folder(&project.main_copy).detached(COMMAND_LIMIT).run()?;
             let first_line = output.text().lines().next().map(|line| line.trim().to_owned());
             first_line.filter(|_| output.succeeded()).ok_or_else(|| {
                 let cause = if output.succeeded() { "printed nothing".into() } else { output.failure() };
@@ -108,8 +108,8 @@ pub(crate) fn commit_of(repository: &Repository, name: &str) -> Option<Oid> {
 }
 
 /// For `checkout_main_copy = true`.
-pub(super) fn check_out_in_main_copy(project: &Project, base: &Base) -> Result<()> {
-    let git = Git::at(&project.main_copy);
+pub(super) fn check_out_in_main_copy(env: &Env, project: &Project, base: &Base) -> Result<()> {
+    let git = Git::at(env, &project.main_copy);
     let main = git.open()?;
     let Some(branch) = branch_name(&base.name) else { return Ok(()) };
     if main.is_bare() || refs::head_branch(&main) == Some(refs::branch(branch)) {

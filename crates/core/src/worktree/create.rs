@@ -7,20 +7,21 @@ use git::{Git, refs};
 use sys::{Error, Result, files};
 
 use super::base::{self, Base};
-use super::{Locked, Readying, Record, fetch, git_dir, mirror, open_main_copy, spare};
-use crate::config::GitDir;
+use super::{Locked, fetch, git_dir, mirror, spare};
+use crate::model::config::GitDir;
+use crate::model::worktree::{Preparation, Record, open_main_copy};
 
 impl Locked<'_> {
     pub(super) fn create(&mut self) -> Result<()> {
         let main = open_main_copy(&self.project_id, &self.project.main_copy)?;
-        let settings = Settings::of(&Git::at(&self.project.main_copy))?;
+        let settings = Settings::of(&Git::at(&self.env, &self.project.main_copy))?;
         if self.project.fetch {
-            self.notes.extend(fetch::fetch(self.setup, &self.project, &settings, self.progress)?);
+            self.notes.extend(fetch::fetch(self.context, &self.project, &settings, self.progress)?);
         }
-        let base = base::choose(&main, &self.project, &self.setup.config.worktree.remote)?;
-        if self.setup.config.worktree.checkout_main_copy {
+        let base = base::choose(&self.env, &main, &self.project, &self.context.config.worktree.remote)?;
+        if self.context.config.worktree.checkout_main_copy {
             self.attempt("check the base out in the main copy", |this| {
-                base::check_out_in_main_copy(&this.project, &base)
+                base::check_out_in_main_copy(&this.env, &this.project, &base)
             });
         }
         (self.progress)(&format!("Checking out {}", self.project.name));
@@ -33,7 +34,7 @@ impl Locked<'_> {
     }
 
     fn build(&mut self, main: &Repository, settings: &Settings, base: &Base) -> Result<()> {
-        let branch = self.setup.config.worktree.branch_for(&self.name);
+        let branch = self.context.config.worktree.branch_for(&self.name);
         let reference = refs::branch(&branch);
         check_room_for(main, &reference)?;
         // A branch that outlived its worktree holds work to go on from.
@@ -42,7 +43,7 @@ impl Locked<'_> {
         let unknown = Base { name: String::new(), commit: None };
         let base = if earlier.is_none() || base.can_judge(&branch) { base } else { &unknown };
         let fork = earlier.zip(base.commit).and_then(|(earlier, base)| main.merge_base(earlier, base).ok());
-        let is_shared = self.setup.config.worktree.git_dir == GitDir::Shared;
+        let is_shared = self.context.config.worktree.git_dir == GitDir::Shared;
 
         files::make_folder(&self.draft())?;
         self.record = Record {
@@ -51,10 +52,10 @@ impl Locked<'_> {
             branch,
             base: base.name.clone(),
             base_commit: if earlier.is_some() { fork } else { start }.map(|id| id.to_string()),
-            created: files::unix_time(),
+            created: self.context.clock.unix_time(),
             published: earlier.map(|id| id.to_string()),
-            needs: Some(Readying::FirstTime),
-            remotes_on_disk: mirror::remotes_on_disk(settings, &self.project.main_copy, &self.setup.home),
+            needs: Some(Preparation::FirstTime),
+            remotes_on_disk: mirror::remotes_on_disk(settings, &self.project.main_copy, &self.context.home),
             ..Record::default()
         };
         self.save()?;
@@ -63,19 +64,19 @@ impl Locked<'_> {
         let (draft, mut wants_spare) = (self.draft(), false);
         if let Some(start) = start {
             let confinement = self.confinement(std::slice::from_ref(&draft))?;
-            let git = Git::on_files(&self.git_dir(), &draft, confinement.as_ref());
+            let git = Git::on_files(&self.env, &self.git_dir(), &draft, confinement.as_ref());
             let laid_out = spare::check_out(self, &git, settings, start)?;
             self.add_submodules(&laid_out.gitlinks, confinement.as_ref())?;
-            wants_spare = spare::is_worth_having(self.setup, laid_out.files, laid_out.bytes);
+            wants_spare = spare::is_worth_having(self.context, laid_out.files, laid_out.bytes);
             self.save()?;
         }
         if is_shared && earlier.is_none() && start.is_some() {
-            refs::swap(main, &reference, None, start)?;
+            refs::swap(&self.env, main, &reference, None, start)?;
         }
         git_dir::write_link(&draft, &self.git_dir())?;
         files::rename(&draft, &self.workdir)?;
         if let Some(commit) = base.commit.filter(|_| wants_spare) {
-            spare::order(&self.project_id, commit);
+            spare::order(&self.env, &self.project_id, commit);
         }
         self.notes.push(match (earlier, start) {
             (Some(id), _) => format!("New worktree from its earlier branch, at {}.", git::short(id)),

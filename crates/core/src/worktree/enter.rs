@@ -3,9 +3,10 @@
 use git::Git;
 use sys::{Result, files, paths, text};
 
+use super::Locked;
 use super::mirror::Mirror;
-use super::{Locked, Readying, open_main_copy};
-use crate::config::GitDir;
+use crate::model::config::GitDir;
+use crate::model::worktree::{Preparation, open_main_copy};
 
 impl Locked<'_> {
     /// Returns whether the worktree had to be made.
@@ -96,7 +97,7 @@ impl Locked<'_> {
         files::make_folder(&folder)?;
         let confinement = self.confinement(std::slice::from_ref(&folder))?;
         for (git_dir, path) in self.repositories() {
-            let git = Git::on_files(&git_dir, &folder.join(&path), confinement.as_ref());
+            let git = Git::on_files(&self.env, &git_dir, &folder.join(&path), confinement.as_ref());
             if git.folder.is_dir() && git_dir.exists() {
                 // With the folder gone, no git can be at work in it.
                 files::remove(&git_dir.join("index.lock"))?;
@@ -104,14 +105,14 @@ impl Locked<'_> {
                 super::git_dir::write_link(&git.folder, &git_dir)?;
             }
         }
-        self.record.needs = Some(Readying::FirstTime);
+        self.record.needs = Some(Preparation::FirstTime);
         self.save()?;
         files::rename(&folder, &self.workdir)
     }
 
     pub fn refresh_mirrors(&mut self) -> Result<()> {
         for mirror in self.mirrors().iter().filter(|mirror| !mirror.is_current()) {
-            let remotes_on_disk = mirror.refresh(self.setup, &self.record.branch)?;
+            let remotes_on_disk = mirror.refresh(self.context, &self.record.branch)?;
             if let Some(remotes) =
                 remotes_on_disk.filter(|_| self.kind() == GitDir::Private && mirror.common == self.common_dir())
             {
@@ -121,7 +122,7 @@ impl Locked<'_> {
         Ok(())
     }
 
-    fn make_ready(&mut self, readying: Readying) -> Result<()> {
+    fn make_ready(&mut self, readying: Preparation) -> Result<()> {
         self.attempt("copy the files that .worktreeinclude lists", |this| {
             let copied = this.copy_included()?;
             if !copied.is_empty() {
@@ -129,7 +130,7 @@ impl Locked<'_> {
             }
             Ok(())
         });
-        if readying == Readying::FirstTime {
+        if readying == Preparation::FirstTime {
             self.attempt("run the post-checkout hook", Self::run_post_checkout);
         }
         self.attempt("run on_create", Self::run_on_create);

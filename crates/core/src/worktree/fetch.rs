@@ -8,11 +8,11 @@ use serde::{Deserialize, Serialize};
 use git::Git;
 use git::settings::Settings;
 use sys::lock::{Lock, Mode};
-use sys::{Error, Result, files};
+use sys::{Env, Error, Result, files};
 
-use crate::Progress;
-use crate::project::Project;
-use crate::setup::Setup;
+use crate::model::Progress;
+use crate::model::context::Context;
+use crate::model::project::Project;
 
 #[derive(Serialize, Deserialize)]
 struct LastFetch {
@@ -22,18 +22,23 @@ struct LastFetch {
 }
 
 /// Returns a note for each remote that failed. Callers that wait together share one fetch.
-pub(crate) fn fetch(setup: &Setup, project: &Project, settings: &Settings, progress: Progress) -> Result<Vec<String>> {
+pub(crate) fn fetch(
+    context: &Context,
+    project: &Project,
+    settings: &Settings,
+    progress: Progress,
+) -> Result<Vec<String>> {
     let remotes = remotes(settings);
     if remotes.is_empty() {
         return Ok(Vec::new());
     }
     progress(&format!("Fetching {}", project.name));
-    let (asked, limit) = (SystemTime::now(), Duration::from_secs(setup.config.worktree.fetch_timeout.into()));
-    let lock_file = setup.state("locks/fetch").join(&project.id);
+    let (asked, limit) = (SystemTime::now(), Duration::from_secs(context.config.worktree.fetch_timeout.into()));
+    let lock_file = context.state("locks/fetch").join(&project.id);
     let Ok(_lock) = Lock::wait(&lock_file, Mode::Exclusive, limit * 2 + Duration::from_secs(5), "a fetch") else {
         return Ok(vec!["Another fetch did not end in time, so the base may be out of date.".into()]);
     };
-    let memo = setup.state("fetches").join(&project.id);
+    let memo = context.state("fetches").join(&project.id);
     // A remote that has just kept someone else waiting in vain is not waited for again.
     let is_recent = |last: &LastFetch| {
         let timed_out = last.ended.duration_since(last.began).is_ok_and(|took| took >= limit);
@@ -44,7 +49,8 @@ pub(crate) fn fetch(setup: &Setup, project: &Project, settings: &Settings, progr
     }
 
     let began = SystemTime::now();
-    let failures = all_at_once(&Vec::from_iter(remotes), |remote| fetch_one(project, settings, remote, limit));
+    let failures =
+        all_at_once(&Vec::from_iter(remotes), |remote| fetch_one(&context.env, project, settings, remote, limit));
     let last = LastFetch { began, ended: SystemTime::now(), failures };
     files::write_json(&memo, &last)?;
     Ok(last.failures)
@@ -73,7 +79,7 @@ fn remotes(settings: &Settings) -> std::collections::BTreeSet<&str> {
     names.filter(|name| !is_skipped(name)).collect()
 }
 
-fn fetch_one(project: &Project, settings: &Settings, remote: &str, limit: Duration) -> Result<()> {
+fn fetch_one(env: &Env, project: &Project, settings: &Settings, remote: &str, limit: Duration) -> Result<()> {
     // A mirror's refspecs, and pruning, would change the main copy's own branches and tags.
     let key = format!("remote.{remote}.fetch");
     let configured = settings.all().filter(|setting| setting.key == key).map(|setting| setting.value.to_str_lossy());
@@ -84,7 +90,7 @@ fn fetch_one(project: &Project, settings: &Settings, remote: &str, limit: Durati
     }
     let options =
         ["--quiet", "--refmap=", "--no-tags", "--no-prune", "--no-write-fetch-head", "--no-recurse-submodules"];
-    let git = Git::at(&project.main_copy);
+    let git = Git::at(env, &project.main_copy);
     let fetch =
         git.network(["fetch"], limit).args(options).args(["--", remote]).args(refspecs.iter().map(|spec| &**spec));
     fetch.checked().map(drop).inspect_err(|error| tracing::warn!(project = project.id, remote, %error, "fetch failed"))

@@ -8,8 +8,9 @@ use git::settings::{self, Setting, Settings};
 use git::{Git, refs};
 use sys::{At, Error, Result, copy, files, paths};
 
-use super::{Locked, Worktree};
-use crate::config::GitDir;
+use super::Locked;
+use crate::model::config::GitDir;
+use crate::model::worktree::Worktree;
 
 /// Keeps `git worktree prune` away while the files are not in their place.
 const LOCK_REASON: &str = "put away by opencode-relay";
@@ -70,14 +71,14 @@ impl Locked<'_> {
         }
         let is_new = self.kind() == GitDir::Private && !self.common_dir().join("HEAD").exists();
         if is_new {
-            self.top_mirror().create(self.setup, settings, &self.record.branch, None)?;
+            self.top_mirror().create(self.context, settings, &self.record.branch, None)?;
         }
         self.make_checkout_dir(main, settings, &reference)?;
         if let (GitDir::Private, Some(start)) = (self.kind(), start) {
             let repository = self.repository()?;
             if repository.find_reference(&reference).is_err() {
                 match is_new {
-                    true => refs::swap(&repository, &reference, None, Some(start))?,
+                    true => refs::swap(&self.env, &repository, &reference, None, Some(start))?,
                     false => refs::swap_without_git(&repository, &reference, None, start)?,
                 }
             }
@@ -100,7 +101,10 @@ impl Locked<'_> {
             files::write(&draft.join("commondir"), "..\n")?;
             files::make_folder(&draft.join("reftable"))?;
             files::write(&draft.join("refs/heads"), "this repository uses the reftable format\n")?;
-            Git::on_git_dir(&draft, None).without_hooks()?.run(["symbolic-ref", "HEAD", reference]).checked()?;
+            Git::on_git_dir(&self.env, &draft, None)
+                .without_hooks()?
+                .run(["symbolic-ref", "HEAD", reference])
+                .checked()?;
         }
         files::write(&draft.join("commondir"), "../..\n")?;
 
@@ -133,13 +137,15 @@ impl Locked<'_> {
         let start = existing.or_else(|| recorded.filter_map(|id| git::id(id)).find(|id| main.find_commit(*id).is_ok()));
         files::write(&marker, "")?;
         if !git_dir.join("HEAD").exists() || self.kind() == GitDir::Private {
-            self.make_git_dir(&main, &Settings::of(&Git::at(&self.record.main_copy))?, start)?;
+            self.make_git_dir(&main, &Settings::of(&Git::at(&self.env, &self.record.main_copy))?, start)?;
         }
         if self.kind() == GitDir::Shared && existing.is_none() && start.is_some() {
-            refs::swap(&main, &reference, None, start)?;
+            refs::swap(&self.env, &main, &reference, None, start)?;
         }
         if start.is_some() {
-            Git::on_git_dir(&git_dir, self.confinement(&[])?.as_ref()).slow(["read-tree", "HEAD"]).checked()?;
+            Git::on_git_dir(&self.env, &git_dir, self.confinement(&[])?.as_ref())
+                .slow(["read-tree", "HEAD"])
+                .checked()?;
         }
         self.notes.push(format!("The worktree's git directory was gone. It was made again on {}.", self.record.branch));
         files::remove(&marker)
@@ -184,7 +190,7 @@ impl Locked<'_> {
             let has_moved = |named: PathBuf| !named.exists() && read_link(&link).as_ref() == Some(&git_dir);
             if !is_top && folder_named_by(&git_dir).is_some_and(has_moved) {
                 let confinement = self.confinement(&[])?;
-                let git = Git::on_files(&git_dir, &folder, confinement.as_ref());
+                let git = Git::on_files(&self.env, &git_dir, &folder, confinement.as_ref());
                 git.run(["config", "core.worktree"]).arg(&folder).checked()?;
             }
         }

@@ -1,7 +1,6 @@
 //! The commands that run in a worktree on the user's behalf: `post-checkout`, `on_create` and `on_switch`.
 //! They evaluate files that the agent can edit, so they are confined like its own commands.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -10,24 +9,18 @@ use sys::confinement::Confinement;
 use sys::program::Program;
 use sys::{Error, Result, text};
 
-use super::{Locked, Worktree};
+use super::Locked;
+use crate::model::variables::{Variables, WORKTREE_VARIABLE};
+use crate::model::worktree::Worktree;
 
 const ON_SWITCH_LIMIT: Duration = Duration::from_secs(30);
-pub(crate) const WORKTREE_VARIABLE: &str = "OPENCODE_RELAY_WORKTREE";
 /// Linux starts no program with a longer variable, so one would break every command.
 const LONGEST_VARIABLE: usize = 128 * 1024 - 1;
 
-pub(crate) type Environment = BTreeMap<String, String>;
-
-/// The value that a command gets: the session's, or else this process's.
-pub(crate) fn variable_in(environment: &Environment, name: &str) -> Option<String> {
-    environment.get(name).cloned().or_else(|| std::env::var(name).ok())
-}
-
 impl Worktree {
     /// The plugin's own variables for every command in this worktree.
-    pub fn variables(&self) -> Environment {
-        let mut variables = Environment::from([(WORKTREE_VARIABLE.into(), self.workdir.display().to_string())]);
+    pub fn variables(&self) -> Variables {
+        let mut variables = Variables::from([(WORKTREE_VARIABLE.into(), self.workdir.display().to_string())]);
         if let Some(ports) = self.ports() {
             variables.insert("OPENCODE_RELAY_PORT".into(), ports.start().to_string());
             variables.insert("OPENCODE_RELAY_PORT_LAST".into(), ports.end().to_string());
@@ -48,20 +41,20 @@ impl Locked<'_> {
             |entry: &git2::ConfigEntry| is_in_config |= entry.has_value() && entry.value_bytes() == b"post-checkout";
         config.entries(Some(r"^hook\..*\.event$"))?.for_each(note)?;
         // git skips a hook that is not executable.
-        if !is_in_config && which::which(&hook).is_err() {
+        if !is_in_config && self.env.which(&hook).is_none() {
             return Ok(());
         }
         (self.progress)("Running the post-checkout hook");
         let confinement = self.hook_confinement()?;
-        let limit = Duration::from_secs(self.setup.config.worktree.on_create_timeout.into());
+        let limit = Duration::from_secs(self.context.config.worktree.on_create_timeout.into());
         let program = match is_in_config {
-            true => Program::new("git").args(["hook", "run", "--ignore-missing", "post-checkout", "--"]),
+            true => Program::new(&self.env, "git").args(["hook", "run", "--ignore-missing", "post-checkout", "--"]),
             // `git hook run` sets GIT_DIR, which `git worktree add` takes care to leave unset.
-            false => Program::new("sh").args(["-c", r#"exec "$0" "$@""#]).arg(&hook),
+            false => Program::new(&self.env, "sh").args(["-c", r#"exec "$0" "$@""#]).arg(&hook),
         };
         let program = program.args([&"0".repeat(head.len()), &head, "1"]);
         let output =
-            self.inside(program, &Environment::new(), confinement.as_ref()).detached(limit).watched(&|_| {}).run()?;
+            self.inside(program, &Variables::new(), confinement.as_ref()).detached(limit).watched(&|_| {}).run()?;
         if output.succeeded() { Ok(()) } else { Err(Error::git(format!("it {}", output.failure()))) }
     }
 
@@ -74,11 +67,12 @@ impl Locked<'_> {
         // Version managers put the project's tools on PATH through on_switch. Its failures are reported at its own run.
         let (environment, _) = self.on_switch_environment()?;
         let confinement = self.hook_confinement()?;
-        let limit = Duration::from_secs(self.setup.config.worktree.on_create_timeout.into());
+        let limit = Duration::from_secs(self.context.config.worktree.on_create_timeout.into());
         for (index, command) in commands.iter().enumerate() {
             let report = |line: &str| (self.progress)(format!("Running {} {line}", label(command)).trim_end());
             report("");
-            let program = self.inside(Program::shell(&with_folder(command)), &environment, confinement.as_ref());
+            let program =
+                self.inside(Program::shell(&self.env, &with_folder(command)), &environment, confinement.as_ref());
             let output = program.detached(limit).watched(&report).run()?;
             if !output.succeeded() {
                 tracing::warn!(worktree = self.name, index, "on_create failed");
@@ -95,14 +89,15 @@ impl Locked<'_> {
     }
 
     /// The variables that the `on_switch` commands print, and a note for each command that failed.
-    pub fn on_switch_environment(&self) -> Result<(Environment, Vec<String>)> {
-        let (mut environment, mut failures) = (Environment::new(), Vec::new());
+    pub fn on_switch_environment(&self) -> Result<(Variables, Vec<String>)> {
+        let (mut environment, mut failures) = (Variables::new(), Vec::new());
         if self.project.on_switch.0.is_empty() {
             return Ok((environment, failures));
         }
         let confinement = self.hook_confinement()?;
         for command in &self.project.on_switch.0 {
-            let program = self.inside(Program::shell(&with_folder(command)), &environment, confinement.as_ref());
+            let program =
+                self.inside(Program::shell(&self.env, &with_folder(command)), &environment, confinement.as_ref());
             let output = program.detached(ON_SWITCH_LIMIT).run()?;
             if !output.succeeded() {
                 tracing::warn!(worktree = self.name, "an on_switch command failed");
@@ -111,7 +106,7 @@ impl Locked<'_> {
             }
             for (name, value) in bash::assignments(&String::from_utf8_lossy(&output.stdout)) {
                 // opencode can add variables to a command but not take one away, so an unset one is emptied.
-                match value.or_else(|| std::env::var_os(&name).map(|_| String::new())) {
+                match value.or_else(|| self.env.get(&name).map(|_| String::new())) {
                     Some(value) if value.contains('\0') || name.len() + value.len() >= LONGEST_VARIABLE => {
                         failures.push(format!("on_switch gave {name} a value that no program can be started with."));
                     }
@@ -127,7 +122,7 @@ impl Locked<'_> {
     fn inside<'p>(
         &self,
         program: Program<'p>,
-        environment: &Environment,
+        environment: &Variables,
         confinement: Option<&'p Confinement>,
     ) -> Program<'p> {
         let program = program.in_folder(&self.workdir).unset(Git::REDIRECTING_VARIABLES).confined(confinement);
@@ -136,8 +131,8 @@ impl Locked<'_> {
 
     /// `direnv allow`, `mise trust` and `mise install` are the user's own set-up, and keep their records here.
     fn hook_confinement(&self) -> Result<Option<Confinement>> {
-        let data = self.setup.folder_from("XDG_DATA_HOME", ".local/share");
-        let state = self.setup.folder_from("XDG_STATE_HOME", ".local/state");
+        let data = self.context.folder_from("XDG_DATA_HOME", ".local/share");
+        let state = self.context.folder_from("XDG_STATE_HOME", ".local/state");
         let commands = || self.project.on_switch.0.iter().chain(&self.project.on_create.0);
         let folders = [("direnv", &data), ("mise", &data), ("mise", &state)].into_iter();
         let used = folders.filter(|(tool, _)| commands().any(|command| command.contains(tool)));
@@ -193,7 +188,7 @@ mod tests {
         let folder = "/a b/it's \"$(x)\" 中";
         for spelling in ["{{dir}}", "\"{{dir}}\"", "'{{dir}}'", "\"$(printf %s {{dir}})\"", "''{{dir}}\"\""] {
             let command = with_folder(&format!("printf '<%s>' {spelling}"));
-            let output = Program::shell(&command).env(WORKTREE_VARIABLE, folder).checked().unwrap();
+            let output = Program::shell(&sys::Env::Process, &command).env(WORKTREE_VARIABLE, folder).checked().unwrap();
             assert_eq!(output.text(), format!("<{folder}>"), "{spelling}");
         }
     }

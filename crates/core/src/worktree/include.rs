@@ -11,9 +11,9 @@ use git::ignore::{Ignores, Rules};
 use sys::os::{self, Stat};
 use sys::{At, Result, copy, files, parallel, paths};
 
-use super::{Locked, Worktree};
-use crate::cleanup::build_output;
-use crate::policy::{Policy, Zone};
+use super::{Locked, build_output};
+use crate::access::policy::{Policy, Zone};
+use crate::model::worktree::Worktree;
 
 const LIST: &str = ".worktreeinclude";
 const LARGEST_SCRIPT: u64 = 1 << 20;
@@ -51,7 +51,7 @@ impl Locked<'_> {
         let main = self.record.main_copy.clone();
         let Some(included) = self.included()?.filter(|_| main.join(".git").exists()) else { return Ok(Vec::new()) };
         (self.progress)("Copying ignored files");
-        let policy = Policy::new(self.setup, &self.setup.home, Some(self));
+        let policy = Policy::new(self.context, &self.context.home, Some(self));
         let staging = self.scratch("include")?;
         let mut copier = Copier {
             real_main: paths::resolve(&main),
@@ -83,10 +83,16 @@ struct Copier<'a> {
 
 impl Copier<'_> {
     fn find_all(&mut self) -> Result<BTreeSet<String>> {
-        let listing =
-            Git::at(&self.main).slow(["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]);
+        let listing = Git::at(&self.worktree.env, &self.main).slow([
+            "ls-files",
+            "-z",
+            "--others",
+            "--ignored",
+            "--exclude-standard",
+            "--directory",
+        ]);
         let listing = listing.checked()?.stdout;
-        let here = Ignores::of(&self.worktree.repository()?, &self.worktree.workdir)?;
+        let here = Ignores::of(&self.worktree.env, &self.worktree.repository()?, &self.worktree.workdir)?;
         let (mut names, mut done) = (BTreeSet::new(), None::<PathBuf>);
         for spelt in listing.split_str("\0").filter(|name| !name.is_empty()).map(paths::from_bytes) {
             let name: PathBuf = spelt.components().collect();

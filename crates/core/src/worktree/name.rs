@@ -5,9 +5,9 @@ use unicode_normalization::UnicodeNormalization;
 use git::refs;
 use sys::{Error, Result, text};
 
-use super::{Worktree, open_main_copy};
-use crate::project::Project;
-use crate::setup::Setup;
+use crate::model::context::Context;
+use crate::model::project::Project;
+use crate::model::worktree::{Worktree, open_main_copy};
 
 /// Leaves room for git's and our own suffixes within a file name's 255 bytes.
 const LONGEST: usize = 200;
@@ -45,20 +45,20 @@ pub(crate) fn tidy(given: &str, branch_prefix: &str) -> Result<String> {
 }
 
 /// The worktree of that name, which may have yet to be made.
-pub(crate) fn resolve(setup: &Setup, project: &Project, given: &str) -> Result<Worktree> {
-    let prefix = &setup.config.worktree.branch_prefix.0;
+pub(crate) fn resolve(context: &Context, project: &Project, given: &str) -> Result<Worktree> {
+    let prefix = &context.config.worktree.branch_prefix.0;
     let name = tidy(given, prefix)?;
-    let exact = Worktree::named(setup, &project.id, &name)?;
+    let exact = Worktree::named(context, &project.id, &name)?;
     if exact.is_recorded() && cfg!(target_os = "linux") {
         return Ok(exact);
     }
     // Some file systems could not keep the two apart, and a phone capitalises by itself.
     if let Some(existing) =
-        Worktree::names_in(setup, &project.id).find(|other| other.to_lowercase() == name.to_lowercase())
+        Worktree::names_in(context, &project.id).find(|other| other.to_lowercase() == name.to_lowercase())
     {
-        return Worktree::named(setup, &project.id, &existing);
+        return Worktree::named(context, &project.id, &existing);
     }
-    let (main, branch) = (open_main_copy(&project.id, &project.main_copy)?, setup.config.worktree.branch_for(&name));
+    let (main, branch) = (open_main_copy(&project.id, &project.main_copy)?, context.config.worktree.branch_for(&name));
     let reference = refs::branch(&branch);
     let is_plugins = || {
         let log = refs::log(&main, &reference);

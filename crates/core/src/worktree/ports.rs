@@ -10,7 +10,8 @@ use xxhash_rust::xxh3::xxh3_64;
 use sys::lock::{Lock, Mode};
 use sys::{Error, ErrorKind, Result, files, paths};
 
-use super::{Locked, Worktree};
+use super::Locked;
+use crate::model::worktree::Worktree;
 
 /// Above the ports that tools default to, and below those that kernels hand out.
 const FIRST: u16 = 20_000;
@@ -35,7 +36,7 @@ fn block(first: u16) -> RangeInclusive<u16> {
 impl Locked<'_> {
     pub(super) fn claim_ports(&mut self) -> Result<()> {
         let _claiming =
-            Lock::wait(&self.setup.state("locks/ports"), Mode::Exclusive, Duration::from_secs(30), "ports")?;
+            Lock::wait(&self.context.state("locks/ports"), Mode::Exclusive, Duration::from_secs(30), "ports")?;
         let record = self.record_file();
         let start = (xxh3_64(&paths::to_bytes(&record)) % u64::from(BLOCKS)) as u16;
         let is_free = |first: &u16| {

@@ -8,8 +8,9 @@ use git::transfer::Transfer;
 use git::{packed_refs, refs};
 use sys::{Result, files};
 
-use super::{Locked, Worktree};
-use crate::config::GitDir;
+use super::Locked;
+use crate::model::config::GitDir;
+use crate::model::worktree::Worktree;
 
 impl Locked<'_> {
     pub fn publish(&mut self) -> Result<()> {
@@ -85,10 +86,10 @@ impl Locked<'_> {
             _ => {
                 // After a kill, this tells our own half-done step from something that the user did.
                 files::write(&attempt_file, work.to_string())?;
-                let transfer = Transfer::plan(own, main, work)?;
+                let transfer = Transfer::plan(&self.env, own, main, work)?;
                 self.publish_submodule_commits(transfer.gitlinks.clone())?;
                 transfer.send(&self.scratch("pack")?)?;
-                refs::swap(main, &reference, current, Some(work))?;
+                refs::swap(&self.env, main, &reference, current, Some(work))?;
                 None
             }
         };
@@ -144,10 +145,10 @@ impl Locked<'_> {
             {
                 let keeper = format!("refs/relay/kept/{id}");
                 if source.find_reference(&keeper).is_err() {
-                    let transfer = Transfer::plan(&own, &source, id)?;
+                    let transfer = Transfer::plan(&self.env, &own, &source, id)?;
                     commits.extend(&transfer.gitlinks);
                     transfer.send(&self.scratch("pack")?)?;
-                    refs::swap(&source, &keeper, None, Some(id))?;
+                    refs::swap(&self.env, &source, &keeper, None, Some(id))?;
                 }
             }
         }

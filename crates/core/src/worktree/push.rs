@@ -8,7 +8,7 @@ use git::{Git, refs};
 use sys::{Error, Result};
 
 use super::{Locked, base};
-use crate::config::GitDir;
+use crate::model::config::GitDir;
 
 /// The host waits for this before it exits.
 const LIMIT: Duration = Duration::from_secs(120);
@@ -19,7 +19,7 @@ impl Locked<'_> {
     pub fn push(&mut self) -> Result<()> {
         let (own, main) = (self.repository()?, self.main_repository()?);
         let plugins = refs::branch(&self.record.branch);
-        let remote = &self.setup.config.worktree.remote;
+        let remote = &self.context.config.worktree.remote;
         let current = refs::head_branch(&own).filter(|name| {
             *name == plugins || self.is_agents_branch(&own, &main, name) && !self.is_taken_on(&own, remote, name)
         });
@@ -38,7 +38,7 @@ impl Locked<'_> {
 
         let source = current.clone().unwrap_or_else(|| work.to_string());
         let confinement = self.confinement(&[])?;
-        let git = Git::on_files(&self.git_dir(), &self.workdir, confinement.as_ref());
+        let git = Git::on_files(&self.env, &self.git_dir(), &self.workdir, confinement.as_ref());
         let push = git
             .network(["push", "--quiet", "--no-follow-tags"], LIMIT)
             .args(current.is_some().then_some("--set-upstream"));

@@ -7,7 +7,8 @@ use git::transaction::{self, Transaction};
 use sys::Result;
 use sys::lock::{Lock, Mode};
 
-use super::{Locked, PATIENCE, Worktree};
+use super::{Locked, PATIENCE};
+use crate::model::worktree::Worktree;
 
 impl Worktree {
     fn change_plan(&self) -> PathBuf {
@@ -37,7 +38,7 @@ impl Locked<'_> {
 
     pub fn recover(&mut self) -> Result<()> {
         if self.has_unfinished_change() {
-            let note = transaction::recover(&self.change_plan(), self.confinement(&[])?.as_ref())?;
+            let note = transaction::recover(&self.change_plan(), &self.env, self.confinement(&[])?.as_ref())?;
             self.notes.extend(note);
         }
         if transaction::was_cut_off(&self.landing_plan()) {
@@ -58,9 +59,9 @@ impl Locked<'_> {
     }
 
     fn lock_main_copy_within(&mut self, patience: Duration) -> Result<Lock> {
-        let file = self.setup.state("locks/merge").join(&self.project_id);
+        let file = self.context.state("locks/merge").join(&self.project_id);
         let lock = Lock::wait(&file, Mode::Exclusive, patience, "a merge into the main copy")?;
-        let note = transaction::recover(&self.landing_plan(), None)?;
+        let note = transaction::recover(&self.landing_plan(), &self.env, None)?;
         self.notes.extend(note);
         Ok(lock)
     }

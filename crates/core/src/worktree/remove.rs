@@ -7,8 +7,9 @@ use git2::Oid;
 use git::refs;
 use sys::{At, Result, files};
 
-use super::{Locked, Readying, Record};
-use crate::config::GitDir;
+use super::Locked;
+use crate::model::config::GitDir;
+use crate::model::worktree::{Preparation, Record};
 
 pub(crate) const TRASH: &str = "trash";
 
@@ -38,7 +39,7 @@ impl Locked<'_> {
     pub(super) fn delete_branch(&self, branch_at: Option<Oid>) -> Result<()> {
         // A shared worktree has the branch checked out itself until its git directory is gone.
         self.delete_shared_git_dir()?;
-        let is_unfinished = self.record.needs == Some(Readying::FirstTime) && self.record.published.is_none();
+        let is_unfinished = self.record.needs == Some(Preparation::FirstTime) && self.record.published.is_none();
         let made = self.record.base_commit.clone().filter(|_| is_unfinished && self.kind() == GitDir::Shared);
         let meant = std::fs::read_to_string(self.doomed_branch_file()).ok().or(made).filter(|_| self.draft().exists());
         let (Some(tip), Ok(main)) = (branch_at.or_else(|| git::id(&meant?)), self.main_repository()) else {
@@ -46,7 +47,7 @@ impl Locked<'_> {
         };
         let reference = refs::branch(&self.record.branch);
         if main.refname_to_id(&reference).ok() == Some(tip) && refs::checked_out_in(&main, &reference).is_none() {
-            refs::swap(&main, &reference, Some(tip), None)?;
+            refs::swap(&self.env, &main, &reference, Some(tip), None)?;
         }
         Ok(())
     }

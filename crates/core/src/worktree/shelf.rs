@@ -16,9 +16,9 @@ use sys::confinement::Confinement;
 use sys::os::{self, Stat};
 use sys::{At, Result, copy, files, parallel, paths, text};
 
-use super::{Locked, Readying, Worktree};
-use crate::cleanup::edited_output;
-use crate::cleanup::survey::{Reproducible, Survey};
+use super::survey::{Reproducible, Survey};
+use super::{Locked, edited_output};
+use crate::model::worktree::{Preparation, Worktree};
 
 /// `on_create` could overwrite a saved file, so each one up to this size is put back after it.
 const LARGEST_GUARDED: u64 = 16 << 20;
@@ -149,7 +149,7 @@ impl Locked<'_> {
             self.notes.push("The list of its unchanged files was lost, so every tracked file is back, also any that had been deleted.".into());
         }
         for (git_dir, folder) in self.repositories().into_iter().filter(|(git_dir, _)| git_dir.exists()) {
-            let git = Git::on_files(&git_dir, &shelf.join(&folder), confinement.as_ref());
+            let git = Git::on_files(&self.env, &git_dir, &shelf.join(&folder), confinement.as_ref());
             if git.folder.is_dir() {
                 // Nobody works in a shelf, so a lock is that of an earlier return.
                 files::remove(&git_dir.join("index.lock"))?;
@@ -162,12 +162,12 @@ impl Locked<'_> {
             self.notes.push(format!("git no longer has these unchanged files: {}.", text::some_of(&missing, 5)));
         }
         if files::exists(&self.workdir) {
-            let aside = self.workdir.with_file_name(format!("{}-found-{}", self.name, files::unix_time()));
+            let aside = self.workdir.with_file_name(format!("{}-found-{}", self.name, self.context.clock.unix_time()));
             files::rename(&self.workdir, &aside)?;
             self.notes
                 .push(format!("Someone had put files in the worktree's place. They are now in {}.", aside.display()));
         }
-        self.record.needs.get_or_insert(Readying::Again);
+        self.record.needs.get_or_insert(Preparation::Again);
         self.save()?;
         files::rename(&shelf, &self.workdir)?;
         // The list goes only once the files that it stands for are on disk.
@@ -181,7 +181,7 @@ impl Locked<'_> {
     fn recipes_for_all_files(&self, confinement: Option<&Confinement>) -> Result<Recipes> {
         let mut recipes = Recipes::new();
         for (git_dir, folder) in self.repositories().into_iter().filter(|(git_dir, _)| git_dir.exists()) {
-            let git = Git::on_git_dir(&git_dir, confinement);
+            let git = Git::on_git_dir(&self.env, &git_dir, confinement);
             let staged =
                 index::read(&git, &git.open()?)?.into_iter().filter(|staged| staged.stage == 0 && !staged.is_skipped);
             for entry in staged.map(|staged| staged.entry).filter(|entry| entry.mode != tree::GITLINK) {
@@ -222,7 +222,7 @@ impl Locked<'_> {
             return Ok(());
         }
         let (guarded, root) = (self.guarded_folder(), paths::resolve(&self.workdir));
-        let aside = self.setup.state("replaced").join(self.label()).join(files::unix_time().to_string());
+        let aside = self.context.state("replaced").join(self.label()).join(self.context.clock.unix_time().to_string());
         files::walk(&guarded, |entry| {
             let name = paths::below(&entry.path(), &guarded).to_owned();
             let target = root.join(&name);

@@ -12,20 +12,22 @@ use git2::Oid;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use git::checkout::{self, HeadStart, LaidOut};
+use git::checkout::{self, LaidOut, Reusable};
 use git::settings::Settings;
 use git::{Git, index, tree};
 use sys::lock::{Lock, Mode};
 use sys::os::Stat;
 use sys::program::Program;
-use sys::{At, Error, Result, copy, files, parallel, paths};
+use sys::{At, Env, Error, Result, copy, files, parallel, paths};
 
-use super::{Locked, OWN_FOLDER, Worktree, open_main_copy};
-use crate::checkpoint::listing;
-use crate::checkpoint::snapshot::{self, Version, fingerprint};
-use crate::cleanup::survey::{Reproducible, Survey};
-use crate::setup::Setup;
-use crate::{install, project};
+use super::Locked;
+use super::checkpoint::listing;
+use super::checkpoint::snapshot::{self, Version, fingerprint};
+use super::survey::{Reproducible, Survey};
+use crate::model::context::Context;
+use crate::model::runtime::Runtime;
+use crate::model::worktree::{OWN_FOLDER, Worktree, open_main_copy};
+use crate::model::{install, project};
 
 /// The hidden subcommand that makes one.
 pub const SPARE_COMMAND: &str = "make-spare";
@@ -56,48 +58,48 @@ struct Sealed<Name> {
     files: Vec<(Name, u64)>,
 }
 
-pub(crate) fn folder(setup: &Setup, project_id: &str) -> PathBuf {
-    setup.config.paths.worktree_root.join(OWN_FOLDER).join(project_id).join("spare")
+pub(crate) fn folder(context: &Context, project_id: &str) -> PathBuf {
+    context.config.paths.worktree_root.join(OWN_FOLDER).join(project_id).join("spare")
 }
 
-fn draft(setup: &Setup, project_id: &str) -> PathBuf {
-    folder(setup, project_id).with_extension("draft")
+fn draft(context: &Context, project_id: &str) -> PathBuf {
+    folder(context, project_id).with_extension("draft")
 }
 
-fn lock_file(setup: &Setup, project_id: &str) -> PathBuf {
-    setup.state("locks/spare").join(project_id)
+fn lock_file(context: &Context, project_id: &str) -> PathBuf {
+    context.state("locks/spare").join(project_id)
 }
 
-pub(super) fn is_worth_having(setup: &Setup, files: usize, bytes: u64) -> bool {
+pub(super) fn is_worth_having(context: &Context, files: usize, bytes: u64) -> bool {
     let needed = (bytes + files as u64 * 4096) * 4 + ROOM_TO_LEAVE;
-    setup.config.worktree.spare
+    context.config.worktree.spare
         && (files >= LEAST_FILES || bytes >= LEAST_BYTES)
-        && files::free_space(&setup.config.paths.worktree_root) >= Some(needed)
+        && files::free_space(&context.config.paths.worktree_root) >= Some(needed)
 }
 
 /// Has a process of its own make one, since the host may end with this message.
-pub(super) fn order(project_id: &str, commit: Oid) {
-    let started = Program::new(install::command_line())
+pub(super) fn order(env: &Env, project_id: &str, commit: Oid) {
+    let started = Program::new(env, install::command_line())
         .args([SPARE_COMMAND, "--", project_id, &commit.to_string()])
         .in_background();
     _ = started.inspect_err(|error| tracing::warn!(%error, "no spare checkout ordered"));
 }
 
 /// Lowers this whole process's priority, so it is for the command line only.
-pub fn make_spare(project_id: &str, commit: &str) -> Result<()> {
+pub fn make_spare(runtime: &Runtime, project_id: &str, commit: &str) -> Result<()> {
     give_way();
-    let setup = Setup::current()?;
-    let project = project::find(&setup, project_id)?;
+    let context = runtime.context()?;
+    let project = project::find(&context, project_id)?;
     let commit = git::id(commit).ok_or_else(|| Error::input("that is no commit id"))?;
     // The maker of the spare that was just claimed may not have let go yet.
     let _making =
-        Lock::wait(&lock_file(&setup, project_id), Mode::Exclusive, Duration::from_secs(2), "a spare checkout")?;
-    if folder(&setup, project_id).exists() {
+        Lock::wait(&lock_file(&context, project_id), Mode::Exclusive, Duration::from_secs(2), "a spare checkout")?;
+    if folder(&context, project_id).exists() {
         return Ok(());
     }
-    files::remove(&draft(&setup, project_id))?;
-    files::make_folder(&draft(&setup, project_id).join("files"))?;
-    complete(&setup, project, commit, Vec::new())
+    files::remove(&draft(&context, project_id))?;
+    files::make_folder(&draft(&context, project_id).join("files"))?;
+    complete(&context, project, commit, Vec::new())
 }
 
 fn give_way() {
@@ -112,24 +114,31 @@ fn give_way() {
 }
 
 /// Turns the draft, which holds the `present` files and no others, into the spare.
-fn complete(setup: &Setup, project: &project::Project, commit: Oid, present: Vec<(tree::Entry, Stat)>) -> Result<()> {
-    let draft = draft(setup, &project.id);
+fn complete(
+    context: &Context,
+    project: &project::Project,
+    commit: Oid,
+    present: Vec<(tree::Entry, Stat)>,
+) -> Result<()> {
+    let draft = draft(context, &project.id);
     let build = || {
         let (main, root) = (open_main_copy(&project.id, &project.main_copy)?, draft.join("files"));
-        let (settings, head_start) =
-            (Settings::of(&Git::at(&project.main_copy))?, HeadStart { present, lookalike: Some(&project.main_copy) });
+        let (settings, reusable) = (
+            Settings::of(&Git::at(&context.env, &project.main_copy))?,
+            Reusable { present, source_checkout: Some(&project.main_copy) },
+        );
         let laid_out = checkout::lay_out(
-            &Git::on_files(main.path(), &root, None),
+            &Git::on_files(&context.env, main.path(), &root, None),
             &settings,
             commit,
-            head_start,
+            reusable,
             &draft.join("index"),
         )?;
         let seal = seal(&root)?;
         let (tree, index) = (main.find_commit(commit)?.tree_id().to_string(), index_hash(&draft)?);
         let label = Label { format: FORMAT, tree, index, laid_out, seal };
         files::write(&draft.join("label"), postcard::to_stdvec(&label).map_err(std::io::Error::other).at(&draft)?)?;
-        std::fs::rename(&draft, folder(setup, &project.id)).at(&draft)
+        std::fs::rename(&draft, folder(context, &project.id)).at(&draft)
     };
     build()
         .inspect(|()| tracing::info!(project = project.id, "spare checkout made"))
@@ -161,7 +170,7 @@ fn seal(root: &Path) -> Result<Vec<Sealed<BString>>> {
 pub(super) fn check_out(worktree: &Locked, git: &Git, settings: &Settings, commit: Oid) -> Result<LaidOut> {
     let (index_file, mut present) = (worktree.git_dir().join("index"), Vec::new());
     let claimed = worktree.scratch("spare")?;
-    let is_usable = worktree.setup.config.worktree.spare && !checkout::only_git_can(settings);
+    let is_usable = worktree.context.config.worktree.spare && !checkout::only_git_can(settings);
     if is_usable && std::fs::rename(worktree.project_folder.join("spare"), &claimed).is_ok() {
         let repository = git.open()?;
         let label = std::fs::read(claimed.join("label")).unwrap_or_default();
@@ -187,7 +196,7 @@ pub(super) fn check_out(worktree: &Locked, git: &Git, settings: &Settings, commi
         }
         files::remove(&claimed)?;
     }
-    checkout::check_out(git, settings, commit, HeadStart { present, lookalike: Some(&worktree.record.main_copy) })
+    checkout::check_out(git, settings, commit, Reusable { present, source_checkout: Some(&worktree.record.main_copy) })
 }
 
 /// `new_folder` was just made, and shows the mode that today's umask gives.
@@ -206,23 +215,26 @@ fn sound_label<'a>(bytes: &'a [u8], spare: &Path, new_folder: &Path) -> Option<L
 
 /// Whether a worktree that is about to be removed should leave its files as the spare.
 pub(crate) fn is_wanted_from(worktree: &Locked, survey: &Survey) -> bool {
-    let (setup, id) = (worktree.setup, &worktree.project_id);
+    let (context, id) = (worktree.context, &worktree.project_id);
     let is_recent =
-        |name: String| Worktree::named(setup, id, &name).is_ok_and(|other| !is_stale(setup, &other.record_file()));
-    is_worth_having(setup, survey.reproducible.len(), survey.reproducible.iter().map(|file| file.stat.size).sum())
-        && setup.project(id).is_some()
-        && !folder(setup, id).exists()
-        && Worktree::names_in(setup, id).any(is_recent)
-        && Settings::of(&Git::at(&worktree.project.main_copy)).is_ok_and(|settings| !checkout::only_git_can(&settings))
+        |name: String| Worktree::named(context, id, &name).is_ok_and(|other| !is_stale(context, &other.record_file()));
+    is_worth_having(context, survey.reproducible.len(), survey.reproducible.iter().map(|file| file.stat.size).sum())
+        && context.project(id).is_some()
+        && !folder(context, id).exists()
+        && Worktree::names_in(context, id).any(is_recent)
+        && Settings::of(&Git::at(&context.env, &worktree.project.main_copy))
+            .is_ok_and(|settings| !checkout::only_git_can(&settings))
 }
 
 /// Makes the spare from the shelf, keeping only files that were shown to hold their stored bytes.
 pub(crate) fn recycle(worktree: &Locked, survey: &Survey) -> Result<()> {
-    let (setup, repository) = (worktree.setup, worktree.repository()?);
-    let Some(_making) = Lock::attempt(&lock_file(setup, &worktree.project_id), Mode::Exclusive)? else { return Ok(()) };
+    let (context, repository) = (worktree.context, worktree.repository()?);
+    let Some(_making) = Lock::attempt(&lock_file(context, &worktree.project_id), Mode::Exclusive)? else {
+        return Ok(());
+    };
     let Some(commit) = super::base::newest(&worktree.main_repository()?, &worktree.record.base) else { return Ok(()) };
     let (draft, entries) =
-        (draft(setup, &worktree.project_id), tree::list(&repository, repository.refname_to_id("HEAD")?)?.entries);
+        (draft(context, &worktree.project_id), tree::list(&repository, repository.refname_to_id("HEAD")?)?.entries);
     files::remove(&draft)?;
     files::make_folder(&draft.join("files"))?;
 
@@ -247,21 +259,24 @@ pub(crate) fn recycle(worktree: &Locked, survey: &Survey) -> Result<()> {
             present.push((entry, Stat::from(&to.symlink_metadata().at(&to)?)));
         }
     }
-    complete(setup, &worktree.project, commit, present)
+    complete(context, &worktree.project, commit, present)
 }
 
-fn is_stale(setup: &Setup, path: &Path) -> bool {
-    files::age(path).is_none_or(|age| setup.config.worktree.is_stale(age))
+fn is_stale(context: &Context, path: &Path) -> bool {
+    context.clock.age(path).is_none_or(|age| context.config.worktree.is_stale(age))
 }
 
 /// Removes a spare that is stale or unwanted, and what a killed maker left. Returns the spare's size if it goes.
-pub(crate) fn expire(setup: &Setup, project_id: &str, is_dry_run: bool) -> Option<u64> {
-    let (spare, draft) = (folder(setup, project_id), draft(setup, project_id));
-    let is_wanted = setup.config.worktree.spare && setup.project(project_id).is_some() && !is_stale(setup, &spare);
+pub(crate) fn expire(context: &Context, project_id: &str, is_dry_run: bool) -> Option<u64> {
+    let (spare, draft) = (folder(context, project_id), draft(context, project_id));
+    let is_wanted =
+        context.config.worktree.spare && context.project(project_id).is_some() && !is_stale(context, &spare);
     let size = (spare.exists() && !is_wanted).then(|| files::disk_use(&spare));
     if !is_dry_run && (size.is_some() || draft.exists()) {
         let remove = || {
-            let Some(_making) = Lock::attempt(&lock_file(setup, project_id), Mode::Exclusive)? else { return Ok(None) };
+            let Some(_making) = Lock::attempt(&lock_file(context, project_id), Mode::Exclusive)? else {
+                return Ok(None);
+            };
             files::remove(&draft)?;
             // Another process may have claimed it.
             let taken = size.map(|_| files::optional(std::fs::rename(&spare, &draft)).at(&spare)).transpose()?;

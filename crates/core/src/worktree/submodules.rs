@@ -3,29 +3,18 @@
 use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-
 use git::Git;
-use git::checkout::{self, HeadStart};
+use git::checkout::{self, Reusable};
 use git::settings::{self, Settings};
 use git::tree::{self, Entry};
 use sys::confinement::Confinement;
 use sys::{Result, files, paths, text};
 
 use super::mirror::Mirror;
-use super::{Locked, Worktree, git_dir};
+use super::{Locked, git_dir};
+use crate::model::worktree::{Submodule, Worktree};
 
 const MOST_NESTING: usize = 16;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Submodule {
-    /// Its git directory, below that of the top: `modules/a`, or `modules/a/modules/b` when nested.
-    pub git_dir: PathBuf,
-    /// Its folder, below the worktree.
-    pub path: PathBuf,
-    /// The commit that was checked out first; empty if that is no longer known.
-    pub pinned: String,
-}
 
 impl Worktree {
     /// The git directory and relative folder of the worktree itself and of each submodule, parents first.
@@ -113,17 +102,17 @@ impl Locked<'_> {
         mirror: &Mirror,
         confinement: Option<&Confinement>,
     ) -> Result<Vec<Entry>> {
-        let settings = Settings::of(&Git::at(&mirror.source))?;
-        mirror.create(self.setup, &settings, &self.record.branch, Some(&self.workdir.join(&submodule.path)))?;
+        let settings = Settings::of(&Git::at(&self.env, &mirror.source))?;
+        mirror.create(self.context, &settings, &self.record.branch, Some(&self.workdir.join(&submodule.path)))?;
         files::write(&mirror.git_dir.join("HEAD"), format!("{}\n", submodule.pinned))?;
         git_dir::copy_sparse_patterns(&git::open(&mirror.source)?, &settings, &mirror.git_dir)?;
-        let git = Git::on_files(&mirror.git_dir, &self.draft().join(&submodule.path), confinement);
+        let git = Git::on_files(&self.env, &mirror.git_dir, &self.draft().join(&submodule.path), confinement);
         let commit = git.open()?.refname_to_id("HEAD")?;
         let entries = checkout::check_out(
             &git,
             &settings,
             commit,
-            HeadStart { lookalike: Some(&mirror.source), ..HeadStart::default() },
+            Reusable { source_checkout: Some(&mirror.source), ..Reusable::default() },
         )?
         .gitlinks;
         git_dir::write_link(&git.folder, &mirror.git_dir)?;

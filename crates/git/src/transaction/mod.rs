@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use sys::confinement::Confinement;
 use sys::os::{self, Stat};
-use sys::{At, Error, ErrorKind, Result, copy, files, lock, paths, text};
+use sys::{At, Env, Error, ErrorKind, Result, copy, files, lock, paths, text};
 
 use self::ref_move::RefMove;
 use crate::{Git, index};
@@ -42,8 +42,8 @@ struct Plan {
 enum Step {
     /// `None` is no file.
     Replace {
-        old: Option<Identity>,
-        new: Option<Identity>,
+        old: Option<FileIdentity>,
+        new: Option<FileIdentity>,
     },
     MakeFolder,
     /// If it is empty by then.
@@ -58,13 +58,13 @@ enum Step {
 
 /// What stays the same when a file is renamed or linked, and changes when it is edited.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-struct Identity {
+struct FileIdentity {
     modified: (i64, u32),
     size: u64,
     mode: u32,
 }
 
-impl From<Stat> for Identity {
+impl From<Stat> for FileIdentity {
     fn from(Stat { modified, size, mode, .. }: Stat) -> Self {
         Self { modified, size, mode }
     }
@@ -185,12 +185,13 @@ impl Transaction {
     }
 
     /// `checkouts` are those whose indexes it has locked. They get the new files' `stat` data at the end.
-    pub fn commit(mut self, confinement: Option<&Confinement>, checkouts: &[&Git]) -> Result<()> {
+    pub fn commit(mut self, env: &Env, confinement: Option<&Confinement>, checkouts: &[&Git]) -> Result<()> {
         let slots = (0..self.plan.steps.len()).map(|step| self.plan.slot("new", step));
         files::sync_all(&slots.filter(|slot| files::exists(slot)).collect::<Vec<_>>())?;
         self.save()?;
         self.is_under_way = true;
-        let Err(error) = self.plan.apply(confinement).and_then(|()| files::rename(&self.file, &done_file(&self.file)))
+        let Err(error) =
+            self.plan.apply(env, confinement).and_then(|()| files::rename(&self.file, &done_file(&self.file)))
         else {
             // git's plumbing would take the renamed files for changed. Its other commands do without this.
             checkouts.iter().for_each(|git| _ = self.refresh_index(git));
@@ -198,7 +199,7 @@ impl Transaction {
             _ = self.plan.tidy_up(&self.file).inspect_err(|error| tracing::warn!(%error, "staging folder left"));
             return Ok(());
         };
-        match self.plan.end(&self.file, confinement) {
+        match self.plan.end(&self.file, env, confinement) {
             Ok(Ending::Finished) => Ok(()),
             Ok(Ending::TakenBack(note)) => {
                 Err(Error::new(error.kind, format!("{error}. Nothing was changed{}", note.unwrap_or_default())))
@@ -238,7 +239,7 @@ pub fn was_cut_off(file: &Path) -> bool {
 }
 
 /// Ends a transaction that a kill cut off. Returns what to tell the agent, if anything.
-pub fn recover(file: &Path, confinement: Option<&Confinement>) -> Result<Option<String>> {
+pub fn recover(file: &Path, env: &Env, confinement: Option<&Confinement>) -> Result<Option<String>> {
     let done = files::read(&done_file(file))?;
     let is_done = done.is_some();
     let Some(bytes) = done.map_or_else(|| files::read(file), |bytes| Ok(Some(bytes)))? else { return Ok(None) };
@@ -253,7 +254,7 @@ pub fn recover(file: &Path, confinement: Option<&Confinement>) -> Result<Option<
     if is_done {
         return plan.tidy_up(file).map(|()| None);
     }
-    Ok(Some(match plan.end(file, confinement)? {
+    Ok(Some(match plan.end(file, env, confinement)? {
         Ending::Finished => format!("The last {} was interrupted at its very end, and is complete.", plan.action),
         Ending::TakenBack(note) => {
             format!("The last {} was interrupted, and has been taken back{}.", plan.action, note.unwrap_or_default())
@@ -272,7 +273,7 @@ impl Plan {
         paths::from_bytes(&self.staging).join(side).join(step.to_string())
     }
 
-    fn apply(&self, confinement: Option<&Confinement>) -> Result<()> {
+    fn apply(&self, env: &Env, confinement: Option<&Confinement>) -> Result<()> {
         let mut changed = BTreeSet::new();
         for (number, (path, step)) in self.steps.iter().enumerate() {
             let path = paths::from_bytes(path);
@@ -280,7 +281,7 @@ impl Plan {
             changed.insert(path.into_owned());
         }
         files::sync_all(&changed.into_iter().filter(|path| files::parent(path).is_dir()).collect::<Vec<_>>())?;
-        self.refs.iter().try_for_each(|moved| moved.set(&moved.old, &moved.new, &self.action, confinement))
+        self.refs.iter().try_for_each(|moved| moved.set(&moved.old, &moved.new, &self.action, env, confinement))
     }
 
     fn take_step(&self, number: usize, path: &Path, step: &Step) -> io::Result<()> {
@@ -304,12 +305,13 @@ impl Plan {
     }
 
     /// Keeps it all if the last ref has moved, since others may have built on that. Otherwise takes it all back.
-    fn end(&self, file: &Path, confinement: Option<&Confinement>) -> Result<Ending> {
+    fn end(&self, file: &Path, env: &Env, confinement: Option<&Confinement>) -> Result<Ending> {
         self.refs.iter().try_for_each(RefMove::clear_locks)?;
         if self.refs.last().map_or(Ok(false), RefMove::has_arrived)? {
             return self.tidy_up(file).map(|()| Ending::Finished);
         }
-        let (aside, mut edited) = (file.with_file_name(format!("interrupted-{}", files::unix_time())), Vec::new());
+        let (aside, mut edited) =
+            (file.with_file_name(format!("interrupted-{}", sys::Clock::default().unix_time())), Vec::new());
         for (number, (path, step)) in self.steps.iter().enumerate().rev() {
             let (path, old) = (paths::from_bytes(path), self.slot("old", number));
             if !self.take_back_step(number, &path, step).at(&path)? {
@@ -321,7 +323,7 @@ impl Plan {
         // After the files, as this needs space.
         for moved in self.refs.iter().rev() {
             if moved.present()? == moved.new {
-                moved.set(&moved.new, &moved.old, &format!("{} taken back", self.action), confinement)?;
+                moved.set(&moved.new, &moved.old, &format!("{} taken back", self.action), env, confinement)?;
             }
         }
         let note = (!edited.is_empty()).then(|| {
@@ -381,7 +383,7 @@ impl Plan {
     }
 }
 
-fn identity(path: &Path) -> io::Result<Option<Identity>> {
+fn identity(path: &Path) -> io::Result<Option<FileIdentity>> {
     Ok(Stat::of(path)?.map(Into::into))
 }
 

@@ -4,7 +4,7 @@ use bstr::BString;
 use serde::{Deserialize, Serialize};
 
 use sys::confinement::Confinement;
-use sys::{Result, paths};
+use sys::{Env, Result, paths};
 
 use crate::{Git, refs};
 
@@ -53,9 +53,10 @@ impl RefMove {
         old: &Option<String>,
         new: &Option<String>,
         reason: &str,
+        env: &Env,
         confinement: Option<&Confinement>,
     ) -> Result<()> {
-        let git = Git::on_git_dir(&paths::from_bytes(&self.git_dir), confinement).without_hooks()?.syncing();
+        let git = Git::on_git_dir(env, &paths::from_bytes(&self.git_dir), confinement).without_hooks()?.syncing();
         let reason = format!("opencode-relay: {reason}");
         let expected = Some(old.as_deref().unwrap_or_default()).filter(|old| !old.starts_with(refs::SYMBOLIC));
         let program = match new.as_deref().map(|new| (new, new.strip_prefix(refs::SYMBOLIC))) {

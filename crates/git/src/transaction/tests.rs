@@ -1,5 +1,6 @@
-use super::*;
 use relay_testing::Repo;
+
+use super::*;
 
 const STATE: &str =
     "find . -path ./.git -prune -o -printf '%p %y %m %l\\n' | sort; cat edited; git rev-parse HEAD; ls .git";
@@ -45,7 +46,7 @@ fn a_kill_after_any_step_is_taken_back() {
     let repo = repo();
     let (before, mut steps) = (repo.sh(STATE), 0);
     while steps <= cut_off(&repo, steps) {
-        assert!(recover(&repo.path(".git/plan"), None).unwrap().unwrap().ends_with("taken back."));
+        assert!(recover(&repo.path(".git/plan"), &Env::Process, None).unwrap().unwrap().ends_with("taken back."));
         assert_eq!(repo.sh(STATE), before, "after {steps} steps");
         steps += 1;
     }
@@ -56,8 +57,8 @@ fn a_kill_after_the_ref_has_moved_keeps_it_all() {
     let (repo, whole) = (repo(), repo());
     cut_off(&repo, usize::MAX);
     repo.sh("git update-ref refs/heads/main next");
-    assert!(recover(&repo.path(".git/plan"), None).unwrap().unwrap().contains("is complete"));
-    planned(&whole).commit(None, &[]).unwrap();
+    assert!(recover(&repo.path(".git/plan"), &Env::Process, None).unwrap().unwrap().contains("is complete"));
+    planned(&whole).commit(&Env::Process, None, &[]).unwrap();
     for repo in [repo, whole] {
         assert_eq!(repo.sh("cat folder file/new/inner; ls -d .git/{plan*,staging,*.lock} deleted || :"), "newinner");
         assert_eq!(repo.id("main"), repo.id("next"));
@@ -69,11 +70,13 @@ fn an_edit_is_overwritten_neither_on_the_way_there_nor_back() {
     let repo = repo();
     let change = planned(&repo);
     repo.sh("echo mine >> edited");
-    assert!(change.commit(None, &[]).unwrap_err().to_string().contains("Nothing was changed"));
+    assert!(change.commit(&Env::Process, None, &[]).unwrap_err().to_string().contains("Nothing was changed"));
     assert_eq!(repo.sh("cat edited deleted"), "old\nmine\nold");
 
     cut_off(&repo, usize::MAX);
     repo.sh("echo later >> edited");
-    assert!(recover(&repo.path(".git/plan"), None).unwrap().unwrap().contains("someone has changed since"));
+    assert!(
+        recover(&repo.path(".git/plan"), &Env::Process, None).unwrap().unwrap().contains("someone has changed since")
+    );
     assert_eq!(repo.sh("cat edited .git/interrupted-*/*-edited file"), "newlater\nold\nmine\nold");
 }

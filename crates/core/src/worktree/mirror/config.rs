@@ -10,7 +10,7 @@ use git::{Git, remote};
 use sys::{Result, files, paths};
 
 use super::Mirror;
-use crate::policy::ssh_control_folder;
+use crate::access::policy::ssh_control_folder;
 
 /// Keys, or with a final dot sections, that describe the source's own storage.
 const NOT_INHERITED: &[&str] = &[
@@ -89,7 +89,7 @@ fn conditional(mirror: &Mirror, source: &Settings) -> Result<Vec<Setting>> {
     if !source.outer.iter().any(|setting| setting.key.starts_with("includeif.gitdir")) {
         return Ok(Vec::new());
     }
-    let private = Settings::of(&Git::on_git_dir(&mirror.common, None))?;
+    let private = Settings::of(&Git::on_git_dir(&source.env, &mirror.common, None))?;
     let (there, here) = (settings::by_key(&source.outer), settings::by_key(&private.outer));
     let differs = |Setting { key, value }: &&Setting| {
         let (there, here) = (there.get(key.as_str()), here.get(key.as_str()));

@@ -24,31 +24,31 @@ pub(super) fn bring_in(sources: &[PathBuf], from: &Path, to: &Path, hashes: &mut
     for name in names.collect::<std::collections::BTreeSet<_>>() {
         let (source, target) = (from.join(&name), to.join(&name));
         // One that cannot be read is not gone, and a hook may be what holds back a bad push.
-        let both = Content::of(&source).and_then(|wanted| Ok((wanted, Content::of(&target)?)));
+        let both = HookFile::of(&source).and_then(|wanted| Ok((wanted, HookFile::of(&target)?)));
         let Ok((wanted, present)) = both.inspect_err(|error| tracing::warn!(%error, "hook file not brought in")) else {
             continue;
         };
-        let present = present.as_ref().map(Content::hash);
+        let present = present.as_ref().map(HookFile::hash);
         // It follows again after its record was lost.
-        if present == wanted.as_ref().map(Content::hash) {
+        if present == wanted.as_ref().map(HookFile::hash) {
             hashes.extend(present.map(|hash| (name.clone(), hash)));
         }
         let last = hashes.get(&name).copied();
         let is_agents = present != last || paths::resolve_parent(&target) != paths::resolve(to).join(&name);
-        if is_agents || wanted.as_ref().map(Content::hash) == last || name == Path::new("hooks") {
+        if is_agents || wanted.as_ref().map(HookFile::hash) == last || name == Path::new("hooks") {
             continue;
         }
         files::remove(&target)?;
         hashes.remove(&name);
         if let Some(content) = wanted {
             content.write(&target)?;
-            hashes.extend(Content::of(&target)?.map(|written| (name, written.hash())));
+            hashes.extend(HookFile::of(&target)?.map(|written| (name, written.hash())));
         }
     }
     Ok(())
 }
 
-enum Content {
+enum HookFile {
     File {
         bytes: Vec<u8>,
         is_executable: bool,
@@ -57,7 +57,7 @@ enum Content {
     Link(PathBuf),
 }
 
-impl Content {
+impl HookFile {
     fn of(path: &Path) -> Result<Option<Self>> {
         let Some(file) = files::optional(path.symlink_metadata()).at(path)? else { return Ok(None) };
         if file.is_symlink() {

@@ -15,8 +15,6 @@ use bstr::ByteSlice;
 use git2::{ObjectFormat, Repository};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use config::remotes_on_disk;
-
 use git::refs::{self, Refs};
 use git::settings::{self, Setting, Settings};
 use git::{Git, packed_refs, store, transfer};
@@ -24,9 +22,11 @@ use sys::lock::{Lock, Mode};
 use sys::stamp::Stamp;
 use sys::{Result, files, paths};
 
-use super::Worktree;
-use crate::config::GitDir;
-use crate::setup::Setup;
+use crate::model::config::GitDir;
+use crate::model::context::Context;
+use crate::model::worktree::Worktree;
+
+pub(crate) use config::remotes_on_disk;
 
 pub(crate) struct Mirror {
     /// The user's repository: its root folder, or its git directory.
@@ -75,7 +75,13 @@ impl Worktree {
 
 impl Mirror {
     /// `files_at` is a submodule's folder; without it the repository is bare.
-    pub fn create(&self, setup: &Setup, settings: &Settings, own_branch: &str, files_at: Option<&Path>) -> Result<()> {
+    pub fn create(
+        &self,
+        context: &Context,
+        settings: &Settings,
+        own_branch: &str,
+        files_at: Option<&Path>,
+    ) -> Result<()> {
         let source = git::open(&self.source)?;
         tracing::debug!(git_dir = %self.common.display(), "making a private git directory");
         files::remove(&self.memo)?;
@@ -89,7 +95,7 @@ impl Mirror {
         files::write(&self.common.join("config"), settings::to_text(&own_settings(&source, settings, files_at)))?;
         // A name that nobody checks out: git will not update or delete the branch that HEAD is on.
         files::write(&self.common.join("HEAD"), "ref: refs/heads/relay-unborn\n")?;
-        self.bring_in(setup, &source, own_branch, Some(settings)).map(drop)
+        self.bring_in(context, &source, own_branch, Some(settings)).map(drop)
     }
 
     fn borrow_from_store(&self) -> Result<()> {
@@ -132,28 +138,28 @@ impl Mirror {
     }
 
     /// Returns the source's remotes on disk, if its settings had to be read again.
-    pub fn refresh(&self, setup: &Setup, own_branch: &str) -> Result<Option<Vec<PathBuf>>> {
-        self.bring_in(setup, &git::open(&self.source)?, own_branch, None)
+    pub fn refresh(&self, context: &Context, own_branch: &str) -> Result<Option<Vec<PathBuf>>> {
+        self.bring_in(context, &git::open(&self.source)?, own_branch, None)
     }
 
     fn bring_in(
         &self,
-        setup: &Setup,
+        context: &Context,
         source: &Repository,
         own_branch: &str,
         known: Option<&Settings>,
     ) -> Result<Option<Vec<PathBuf>>> {
         let (mut memo, mut remotes) = (self.memo(), None);
         if !memo.settings.holds() {
-            let read = known.is_none().then(|| Settings::of(&Git::at(&self.source))).transpose()?;
+            let read = known.is_none().then(|| Settings::of(&Git::at(&context.env, &self.source))).transpose()?;
             let Some(settings) = known.or(read.as_ref()) else { return Ok(None) };
             let hook_files = hook_files::list(source.commondir())?;
             let users =
-                [setup.home.join(".gitconfig"), setup.folder_from("XDG_CONFIG_HOME", ".config").join("git/config")];
+                [context.home.join(".gitconfig"), context.folder_from("XDG_CONFIG_HOME", ".config").join("git/config")];
             memo.settings = Stamp::take(settings.files.iter().chain(&users).chain(&hook_files).cloned().collect());
-            config::bring_in(self, settings, &setup.home)?;
+            config::bring_in(self, settings, &context.home)?;
             hook_files::bring_in(&hook_files, source.commondir(), &self.common, &mut memo.files)?;
-            remotes = Some(remotes_on_disk(settings, &self.source, &setup.home));
+            remotes = Some(remotes_on_disk(settings, &self.source, &context.home));
         }
         if !memo.refs.holds() {
             let _filling = self.lock_store()?;
