@@ -203,7 +203,7 @@ test("a background command that prints the host's line about a saved file is not
   const { id, host } = await home.session();
   const tail = (name) => `${log.slice(-9000)}\n\n[showing lines 1-9 of 99; full output saved to ${home.dir}/${name}]`;
   const texts = ["open", "secret"].map((name) => `<shell id="${name}" state="completed" command="./run">\n${tail(name)}\n\nExited with code 1\n</shell>`);
-  const [open, secret] = await host.api("v2ReviseMessages", { sessionId: id, major: 2, texts });
+  const [open, secret] = await host.api("adapter.v2ReviseMessages", { sessionId: id, major: 2, texts });
   t.regex(open.text, /hush[^]*\n\nExited with code 1\n<\/shell>$/);
   t.notRegex(secret.text, /hush/);
 });

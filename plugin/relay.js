@@ -46,7 +46,7 @@ export class Relay {
     addon.recordHypaOptions({ directory, options });
     this.tools = addon.toolDefinitions({ directory });
     this.messages = new Messages(addon, {
-      wake: addon.servesOneRun({ argv: process.argv, ppid: process.ppid }) ? undefined : mail.wake,
+      wake: addon.adapter.servesOneRun({ argv: process.argv, ppid: process.ppid }) ? undefined : mail.wake,
       history: mail.history,
       notify: host.toast,
       onLapse: (id) => this.sessions.endTurn(id),
@@ -175,7 +175,7 @@ export class Relay {
 
   /** What becomes of the messages that opencode 2 adds past the tool hooks. @param {string} id @param {string[]} texts */
   async reviseMessages(id, texts) {
-    return this.#addon.v2ReviseMessages({ ...(await this.sessions.describe(id)), texts });
+    return this.#addon.adapter.v2ReviseMessages({ ...(await this.sessions.describe(id)), texts });
   }
 
   /** @param {string} id @param {string} callId */

@@ -10,10 +10,11 @@ export class Sessions {
   #roots = new Map();
   /** @type {Map<string, Promise<unknown>>} by root */
   #queues = new Map();
-  /** When each running turn is ready. @type {Map<string, Promise<unknown>>} */
-  #turns = new Map();
-  /** @type {Map<string, Session>} */
-  #served = new Map();
+  /** When each session's latest turn is ready. @type {Map<string, Promise<unknown>>} */
+  #ready = new Map();
+  /** For the exit, when nothing can be looked up. @type {Map<string, Session>} */
+  #described = new Map();
+  #steps;
   #addon;
   #host;
 
@@ -28,6 +29,7 @@ export class Sessions {
   constructor(addon, host) {
     this.#addon = addon;
     this.#host = host;
+    this.#steps = new addon.adapter.TurnSteps();
   }
 
   /** Saves the look-up of a parent. @param {string} id @param {string | undefined} parent */
@@ -62,56 +64,65 @@ export class Sessions {
     return done;
   }
 
-  /** A failure is left for the guard to report. @param {string} id @param {string} [request] */
-  #prepare(id, request) {
-    const begin = (/** @type {Session} */ session) => {
-      this.#served.set(id, session);
-      return this.#addon.beginTurn({ ...session, request }, this.#host.onProgress);
-    };
-    return this.queue(id, begin).catch(ignore);
+  /**
+   * Queues the calls that the core asks for. It logs their failures, and the guard or the next turn reports them.
+   * @param {string} id @param {import("../index.js").adapter.SessionEvent} event @param {string} [request]
+   */
+  #report(id, event, request) {
+    const queued = this.#steps.after(id, event).map((step) => {
+      if (step !== "beginTurn") return this.queue(id, this.#addon[step]).catch(ignore);
+      const begun = this.queue(id, (session) => {
+        this.#described.set(id, session);
+        return this.#addon.beginTurn({ ...session, request }, this.#host.onProgress);
+      });
+      this.#ready.set(id, begun.catch(ignore));
+      return this.#ready.get(id);
+    });
+    return Promise.all(queued);
   }
 
-  /** Begins a turn unless one is running, and waits until it is ready. @param {string} id @param {string} [request] */
+  /** Waits until the session's turn has begun and is ready. @param {string} id @param {string} [request] */
   async inTurn(id, request) {
-    if (!this.#turns.has(id)) this.#turns.set(id, this.#prepare(id, request));
-    await this.#turns.get(id);
+    void this.#report(id, "active", request);
+    await this.#ready.get(id);
     return this.describe(id);
   }
 
   /**
-   * Runs one of the plugin's own tools. A worktree that it has switched to is scanned while the model thinks.
+   * Runs one of the plugin's own tools.
    * @param {string} id
    * @param {Pick<import("../index.js").OwnToolCall, "tool" | "args">} call
    * @param {(line: string) => void} onProgress
    */
   async runTool(id, call, onProgress) {
     const text = await this.queue(id, (session) => this.#addon.runTool({ ...session, ...call }, onProgress));
-    if (this.#turns.has(id)) this.#turns.set(id, this.#prepare(id));
+    void this.#report(id, "ranOwnTool");
     return text;
   }
 
-  /** The core logs a failure, and tells the next turn. @param {string} id */
+  /** @param {string} id */
   async endTurn(id) {
-    if (this.#turns.delete(id)) await this.queue(id, this.#addon.endTurn).catch(ignore);
+    await this.#report(id, "idle");
   }
 
   /** @param {string} id */
   async forget(id) {
-    await this.endTurn(id);
-    this.#served.delete(id);
-    await this.queue(id, this.#addon.forgetSession).catch(ignore);
+    await this.#report(id, "deleted");
+    this.#ready.delete(id);
+    this.#described.delete(id);
   }
 
   /** Finishes all that is pending, and ends every session that this process served. */
   async close() {
-    await Promise.all([...this.#turns.keys()].map((id) => this.endTurn(id)));
-    await Promise.allSettled([...this.#served.keys()].map((id) => this.queue(id, this.#addon.endSession)));
-    this.#served.clear();
+    // A subagent's turn has to be over before its parent's worktree can be put away.
+    await Promise.all(this.#steps.openSessions().map((id) => this.#report(id, "idle")));
+    await Promise.all(this.#steps.openSessions().map((id) => this.#report(id, "closing")));
     await Promise.all(this.#queues.values());
+    this.#described.clear();
   }
 
   /** The same while the process is exiting, when nothing can be awaited. */
   closeAtExit() {
-    for (const session of this.#served.values()) this.#addon.endSessionAtExit(session);
+    for (const session of this.#described.values()) this.#addon.endSessionAtExit(session);
   }
 }

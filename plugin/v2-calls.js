@@ -54,13 +54,13 @@ export class ToolCalls {
   /** @param {Call} call */
   #twinOf(call) {
     const commands = this.#commands();
-    return commands[this.#addon.v2ShellTwin(commands.map(asCommand), asCommand(call)) ?? -1];
+    return commands[this.#addon.adapter.v2ShellTwin(commands.map(asCommand), asCommand(call)) ?? -1];
   }
 
   /** This hook is told of no session, and also runs for the user's own commands. @param {ShellStart} start */
   async startShell(start) {
     const commands = this.#commands();
-    const call = commands[this.#addon.v2ShellOwner(commands.map(asCommand), start.command, start.cwd) ?? -1];
+    const call = commands[this.#addon.adapter.v2ShellOwner(commands.map(asCommand), start.command, start.cwd) ?? -1];
     if (!call) return whenModels(start, () => (start.shell = this.#launcherFor(start.shell)));
     stopWaiting(call);
     start.shell = this.#launcherFor(start.shell);

@@ -42,7 +42,7 @@ export async function start(addon, context) {
   await context.tool.hook("execute.after", (event) => calls.after(event));
   await context.shell.hook("create.before", (event) => calls.startShell(event));
   await context.permission.hook("evaluate", (event) => {
-    event.effect = addon.v2Permission({ directory, action: event.action, resources: [...event.resources], effect: event.effect });
+    event.effect = addon.adapter.v2Permission({ directory, action: event.action, resources: [...event.resources], effect: event.effect });
   });
   await addTools(context, relay);
   await context.skill.transform((skills) => skills.add(settings.standIn()));
@@ -62,7 +62,7 @@ export async function start(addon, context) {
 class Settings {
   #addon;
   #context;
-  /** @type {import("../index.js").HostFacts} */
+  /** @type {import("../index.js").adapter.HostFacts} */
   #facts;
 
   /** @param {Addon} addon @param {Context} context */
@@ -70,12 +70,12 @@ class Settings {
     this.#addon = addon;
     this.#context = context;
     this.#facts = { directory: context.location.directory, skills: [], rules: [] };
-    this.current = addon.v2Configure(this.#facts);
+    this.current = addon.adapter.v2Configure(this.#facts);
   }
 
-  /** @param {Partial<import("../index.js").HostFacts>} news */
+  /** @param {Partial<import("../index.js").adapter.HostFacts>} news */
   #update(news) {
-    this.current = this.#addon.v2Configure({ ...this.#facts, ...news });
+    this.current = this.#addon.adapter.v2Configure({ ...this.#facts, ...news });
     Object.assign(this.#facts, news);
   }
 

@@ -43,14 +43,14 @@ pub fn configure_host(config: HostConfig) -> Result<HostConfig> {
     })
 }
 
-#[napi(object, object_to_js = false)]
+#[napi(namespace = "adapter", object, object_to_js = false)]
 pub struct HostProcess {
     pub argv: Vec<String>,
     pub ppid: u32,
 }
 
 /// Whether the host ends with the turn of an `opencode run`, so that no message may wake its sessions.
-#[napi(catch_unwind)]
+#[napi(catch_unwind, namespace = "adapter")]
 pub fn serves_one_run(process: HostProcess) -> bool {
     relay_core::serves_one_run(&RUNTIME, &process.argv, process.ppid)
 }

@@ -8,6 +8,7 @@ pub mod output;
 pub mod projects;
 pub mod session;
 pub mod tool_calls;
+pub mod turn_steps;
 pub mod worktrees;
 
 #[napi_derive::module_init]

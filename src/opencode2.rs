@@ -7,7 +7,7 @@ use relay_core::opencode2;
 use crate::boundary::{RUNTIME, Result, in_background, text, to_js};
 use crate::session::session_call;
 
-#[napi(string_enum = "lowercase")]
+#[napi(string_enum = "lowercase", namespace = "adapter")]
 pub enum PermissionEffect {
     Allow,
     Ask,
@@ -34,14 +34,14 @@ impl From<relay_core::Effect> for PermissionEffect {
     }
 }
 
-#[napi(object, object_to_js = false)]
+#[napi(namespace = "adapter", object, object_to_js = false)]
 pub struct PermissionRule {
     pub action: String,
     pub resource: String,
     pub effect: PermissionEffect,
 }
 
-#[napi(object, object_to_js = false)]
+#[napi(namespace = "adapter", object, object_to_js = false)]
 pub struct HostFacts {
     pub directory: String,
     /// The one that the host would start for a command, once that is known.
@@ -52,7 +52,7 @@ pub struct HostFacts {
     pub rules: Vec<PermissionRule>,
 }
 
-#[napi(object, object_from_js = false)]
+#[napi(namespace = "adapter", object, object_from_js = false)]
 pub struct HostSettings {
     /// To start for the model's commands.
     pub shell: Option<String>,
@@ -62,7 +62,7 @@ pub struct HostSettings {
 }
 
 /// `configureHost` for opencode 2. Call it again whenever the facts may have changed.
-#[napi(catch_unwind, js_name = "v2Configure")]
+#[napi(catch_unwind, namespace = "adapter", js_name = "v2Configure")]
 pub fn v2_configure(host: HostFacts) -> Result<HostSettings> {
     let to_core = |PermissionRule { action, resource, effect }| relay_core::PermissionRule {
         action,
@@ -82,7 +82,7 @@ pub fn v2_configure(host: HostFacts) -> Result<HostSettings> {
     })
 }
 
-#[napi(object, object_to_js = false)]
+#[napi(namespace = "adapter", object, object_to_js = false)]
 pub struct PermissionQuestion {
     pub directory: String,
     pub action: String,
@@ -92,7 +92,7 @@ pub struct PermissionQuestion {
 }
 
 /// Applies `[permissions]` after the host's own rules.
-#[napi(catch_unwind, js_name = "v2Permission")]
+#[napi(catch_unwind, namespace = "adapter", js_name = "v2Permission")]
 pub fn v2_permission(question: PermissionQuestion) -> PermissionEffect {
     let PermissionQuestion { directory, action, resources, effect } = question;
     opencode2::permission(&RUNTIME, directory.as_ref(), &action, &resources, effect.into()).into()
@@ -103,7 +103,7 @@ session_call!(UsersMessages {
     pub texts: Vec<String>,
 });
 
-#[napi(discriminant = "action", discriminant_case = "lowercase", object_from_js = false)]
+#[napi(namespace = "adapter", discriminant = "action", discriminant_case = "lowercase", object_from_js = false)]
 pub enum Revision {
     Keep,
     Drop,
@@ -111,7 +111,7 @@ pub enum Revision {
 }
 
 /// What the model is to get of each: no instructions twice or from hidden files, and background output shortened.
-#[napi(catch_unwind, js_name = "v2ReviseMessages", ts_return_type = "Promise<Array<Revision>>")]
+#[napi(catch_unwind, namespace = "adapter", js_name = "v2ReviseMessages", ts_return_type = "Promise<Array<Revision>>")]
 pub fn v2_revise_messages(env: &Env, messages: UsersMessages) -> napi::Result<Object<'_>> {
     let caller = messages.caller();
     let revise = move |text: &String| match opencode2::revise_message(&caller, text) {
@@ -123,7 +123,7 @@ pub fn v2_revise_messages(env: &Env, messages: UsersMessages) -> napi::Result<Ob
 }
 
 /// A shell call that `guard` has allowed, and that is not over yet.
-#[napi(object, object_to_js = false)]
+#[napi(namespace = "adapter", object, object_to_js = false)]
 pub struct OpenCommand {
     pub session_id: String,
     pub command: Option<String>,
@@ -143,13 +143,13 @@ fn to_core(open: Vec<OpenCommand>) -> Vec<opencode2::OpenCommand> {
 }
 
 /// The index of the call that a starting shell is for. With none it may be the user's.
-#[napi(catch_unwind, js_name = "v2ShellOwner")]
+#[napi(catch_unwind, namespace = "adapter", js_name = "v2ShellOwner")]
 pub fn v2_shell_owner(open: Vec<OpenCommand>, command: String, folder: Option<String>) -> Option<u32> {
     opencode2::owner(&to_core(open), &command, folder.as_deref()).map(|index| index as u32)
 }
 
 /// The index of another session's call that this one could be taken for, and that has to start first.
-#[napi(catch_unwind, js_name = "v2ShellTwin")]
+#[napi(catch_unwind, namespace = "adapter", js_name = "v2ShellTwin")]
 pub fn v2_shell_twin(open: Vec<OpenCommand>, call: OpenCommand) -> Option<u32> {
     opencode2::twin(&to_core(open), &call.into()).map(|index| index as u32)
 }

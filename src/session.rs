@@ -6,7 +6,8 @@ use napi_derive::napi;
 use crate::boundary::{OnProgress, Result, in_background, to_js};
 
 /// Declares a function's argument: the fields that name a session, and then its own. With `optional`, the function
-/// also works without one. The docs are attributes, since napi copies a `///` from a macro with its quotes.
+/// also works without one. `session.d.ts` declares those fields, and has to list each such argument.
+/// The docs are attributes, since napi copies a `///` from a macro with its quotes.
 macro_rules! session_call {
     (optional $name:ident { $($fields:tt)* }) => {
         session_call!(@with [Option<String>] $name { $($fields)* });
@@ -29,15 +30,15 @@ macro_rules! session_call {
     (@with [$($id:tt)*] $name:ident { $($fields:tt)* }) => {
         #[napi(object, object_to_js = false)]
         pub struct $name {
+            #[napi(skip_typescript)]
             pub session_id: $($id)*,
-            #[doc = "For a subagent: the session at the top of its chain of parents."]
+            #[napi(skip_typescript)]
             pub root_session_id: Option<String>,
-            #[doc = "Where the host runs the session. The default is `general.home`."]
+            #[napi(skip_typescript)]
             pub directory: Option<String>,
-            #[doc = "The host's shell. Commands count as sandboxed only if it is the one from `configureHost`."]
+            #[napi(skip_typescript)]
             pub shell: Option<String>,
-            #[doc = "Which opencode's names and conventions its calls have. The default is 1."]
-            #[napi(ts_type = "1 | 2")]
+            #[napi(skip_typescript)]
             pub major: Option<u32>,
             $($fields)*
         }

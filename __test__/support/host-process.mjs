@@ -70,7 +70,7 @@ const operations = {
     return config;
   },
 
-  api: ({ name, argument }) => createRequire(import.meta.url)("../../index.js")[name](argument),
+  api: ({ name, argument }) => name.split(".").reduce((found, key) => found[key], createRequire(import.meta.url)("../../index.js"))(argument),
 
   emit: (event) => hooks.event?.({ event }),
 

@@ -25,6 +25,7 @@ pub use host::guard::{Finished, Revised, Verdict, Waiting, after_tool, dry_run, 
 pub use host::opencode2;
 pub use host::shell_environment::{Issuer, ShellEnvironment, shell_environment};
 pub use host::tools::{ToolDefinition, run_tool, tool_definitions};
+pub use host::turn_steps::{SessionEvent, TurnStep, TurnSteps};
 pub use model::Progress;
 pub use model::caller::{Actor, Caller};
 pub use model::config::{Effect, PermissionRule, SCHEMA as CONFIG_SCHEMA};

@@ -17,7 +17,7 @@ use crate::source_checkout::SourceCheckout;
 use crate::tree::{self, Entry, Listing};
 use crate::{Git, index};
 
-/// A second name for the index as we wrote it. Its `stat` data mark the files that hold exactly their stored bytes.
+/// A hard link to the index as we wrote it. Its `stat` data mark the files that hold exactly their stored bytes.
 pub const AS_CHECKED_OUT: &str = "relay-checked-out";
 
 /// What a checkout can draw on, besides git's objects.

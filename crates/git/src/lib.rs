@@ -18,6 +18,7 @@ pub mod remote;
 pub mod settings;
 mod source_checkout;
 pub mod store;
+pub mod stored_id;
 pub mod switch_files;
 pub mod transaction;
 pub mod transfer;
@@ -96,7 +97,7 @@ pub fn merge_text(ancestor: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Vec<u8>
 
 /// Rewrites `config` or `packed-refs` under git's own lock. Callers exclude each other.
 ///
-/// The lock is a second name of our draft, so one that a kill left behind can be told from git's.
+/// The lock is a hard link to our draft, so one that a kill left behind can be told from git's.
 pub fn rewrite_locked(file: &Path, change: impl FnOnce() -> Result<Vec<u8>>) -> Result<()> {
     let (draft, lock) = (file.with_extension("relay"), file.with_extension("lock"));
     let inode = |path: &Path| path.symlink_metadata().ok().map(|file| Stat::from(&file).inode);

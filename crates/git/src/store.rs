@@ -41,11 +41,8 @@ fn until_whole(common: &Path, pass: impl Fn() -> Result<bool>) -> Result<()> {
             return Ok(());
         }
     }
-    let message = format!(
-        "object files in {} kept vanishing while they were being linked. Try again when `git gc` there has ended",
-        common.display()
-    );
-    Err(Error::new(ErrorKind::Busy, message))
+    let cause = format!("object files in {} kept vanishing while they were being linked", common.display());
+    Err(Error::new(ErrorKind::Busy, cause).hint("Try again when `git gc` there has ended"))
 }
 
 /// Waits until the disk has all that is in the store.

@@ -61,7 +61,7 @@ impl<'a> Transfer<'a> {
                 if is_partial {
                     continue;
                 }
-                return Err(Error::git(format!("the worktree lacks the object {id}. Run `git fsck` in it")));
+                return Err(Error::git(format!("the worktree lacks the object {id}")).hint("Run `git fsck` in it"));
             }
             pending.push((id, None));
             if kind != ObjectType::Blob && is_loose(from.commondir(), id) {
@@ -92,9 +92,10 @@ impl<'a> Transfer<'a> {
     fn cut_history_at(&mut self, root: Oid) -> Result<()> {
         if !self.to.commondir().join("shallow").exists() {
             return Err(Error::git(format!(
-                "the history before {} was left out by a shallow fetch. Run `git fetch --unshallow` in the worktree",
+                "the history before {} was left out by a shallow fetch",
                 crate::short(root)
-            )));
+            ))
+            .hint("Run `git fetch --unshallow` in the worktree"));
         }
         self.shallow_roots.insert(root);
         Ok(())
@@ -164,11 +165,8 @@ fn streaming_git<const N: usize>(env: &Env, common: &Path, args: [&str; N]) -> P
 }
 
 fn damaged(id: Oid, repository: &Repository) -> Error {
-    Error::git(format!(
-        "the object {id} is damaged in {}, so nothing was published. Run `git fsck` in the worktree, delete the \
-         file that it names, and store that content again",
-        repository.commondir().display()
-    ))
+    Error::git(format!("the object {id} is damaged in {}, so nothing was published", repository.commondir().display()))
+        .hint("Run `git fsck` in the worktree, delete the file that it names, and store that content again")
 }
 
 /// `file` is, or is a copy of, a loose object of `origin`.
@@ -300,11 +298,8 @@ fn copy_lfs_files(from: &Path, to: &Path) -> Result<()> {
         fs::copy(&file, &draft).at(&target)?;
         let hash = tree::digest(ObjectFormat::Sha256, |hasher| io::copy(&mut File::open(&draft)?, hasher).map(drop));
         if Some(hash.at(&target)?) != id {
-            return Err(Error::git(format!(
-                "the LFS file {} is damaged, so nothing was published. Delete it, and run \
-                 `git add --renormalize .` in the worktree to store it again",
-                file.display()
-            )));
+            return Err(Error::git(format!("the LFS file {} is damaged, so nothing was published", file.display()))
+                .hint("Delete it, and run `git add --renormalize .` in the worktree to store it again"));
         }
         put_in_place(vec![(draft, target)], to).map(|()| true)
     })

@@ -1,7 +1,7 @@
 //! The one error type. Its text reaches a model or a person as it is, so it names a cause and a next step.
 
-use std::io;
 use std::path::Path;
+use std::{fmt, io};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -20,33 +20,47 @@ pub enum ErrorKind {
     System,
 }
 
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{message}")]
+#[derive(Clone, Debug)]
 pub struct Error {
     pub kind: ErrorKind,
-    message: String,
+    pub cause: String,
+    /// What to do next, as a sentence.
+    pub hint: Option<String>,
+}
+
+impl std::error::Error for Error {}
+
+impl fmt::Display for Error {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.cause)?;
+        self.hint.iter().try_for_each(|hint| write!(out, ". {hint}"))
+    }
 }
 
 impl Error {
     pub fn panicked() -> Self {
-        Self::new(ErrorKind::System, "opencode-relay hit a fault of its own. Its log has the details")
+        Self::new(ErrorKind::System, "opencode-relay hit a fault of its own").hint("Its log has the details")
     }
 
-    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
+    pub fn new(kind: ErrorKind, cause: impl Into<String>) -> Self {
+        Self { kind, cause: cause.into(), hint: None }
     }
 
-    pub fn input(message: impl Into<String>) -> Self {
-        Self::new(ErrorKind::Input, message)
+    pub fn hint(self, next_step: impl Into<String>) -> Self {
+        Self { hint: Some(next_step.into()), ..self }
     }
 
-    pub fn git(message: impl Into<String>) -> Self {
-        Self::new(ErrorKind::Git, message)
+    pub fn input(cause: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Input, cause)
+    }
+
+    pub fn git(cause: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Git, cause)
     }
 
     /// Puts what was being tried in front of the cause.
-    pub fn during(self, attempt: impl std::fmt::Display) -> Self {
-        Self::new(self.kind, format!("{attempt}: {}", self.message))
+    pub fn during(self, attempt: impl fmt::Display) -> Self {
+        Self { cause: format!("{attempt}: {}", self.cause), ..self }
     }
 }
 
@@ -65,12 +79,14 @@ pub trait At<T> {
 impl<T> At<T> for io::Result<T> {
     fn at(self, path: &Path) -> Result<T> {
         self.map_err(|error| {
-            let next_step = match error.kind() {
-                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => ". Free some disk space, then try again",
-                io::ErrorKind::PermissionDenied => ". Check its owner and mode, then try again",
-                _ => "",
+            let hint = match error.kind() {
+                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+                    Some("Free some disk space, then try again")
+                }
+                io::ErrorKind::PermissionDenied => Some("Check its owner and mode, then try again"),
+                _ => None,
             };
-            Error::new(ErrorKind::System, format!("{}: {error}{next_step}", path.display()))
+            Error { kind: ErrorKind::System, cause: format!("{}: {error}", path.display()), hint: hint.map(Into::into) }
         })
     }
 }

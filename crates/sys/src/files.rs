@@ -63,8 +63,8 @@ pub fn check_version(path: &Path, found: u32, known: u32) -> Result<()> {
     if found <= known {
         return Ok(());
     }
-    let message = format!("{} is from a newer opencode-relay-plugin. Upgrade the plugin", path.display());
-    Err(Error::new(ErrorKind::Config, message))
+    let cause = format!("{} is from a newer opencode-relay-plugin", path.display());
+    Err(Error::new(ErrorKind::Config, cause).hint("Upgrade the plugin"))
 }
 
 /// Whether there is an entry of that name, be it a dangling link.

@@ -48,10 +48,8 @@ impl Lock {
                 return Ok(lock);
             }
             if started.elapsed() > patience {
-                return Err(Error::new(
-                    ErrorKind::Busy,
-                    format!("another process is busy with {what}. Try again shortly"),
-                ));
+                return Err(Error::new(ErrorKind::Busy, format!("another process is busy with {what}"))
+                    .hint("Try again shortly"));
             }
             pause(started);
         }

@@ -196,8 +196,10 @@ impl<'a> Program<'a> {
     }
 
     fn find(&self) -> Result<PathBuf> {
-        let missing = format!("`{}` was not found. Install it, or add it to PATH", self.name.display());
-        self.env.which(&self.name).ok_or_else(|| Error::new(ErrorKind::System, missing))
+        let cause = format!("`{}` was not found", self.name.display());
+        self.env
+            .which(&self.name)
+            .ok_or_else(|| Error::new(ErrorKind::System, cause).hint("Install it, or add it to PATH"))
     }
 
     /// Runs a program that has to succeed.

@@ -75,7 +75,7 @@ pub(crate) fn begin(
     };
     let files =
         matches!(effect, CallEffect::Files(_)).then(|| named.iter().map(|path| path.display().to_string()).collect());
-    // A command that makes a new file among build output is building.
+    // A new file that a command makes in a build folder is build output, not an edit.
     let edited: Vec<_> = named.iter().filter(|path| files.is_some() || path.is_file()).cloned().collect();
     let (log, mut call) = (
         session.log(worktree),
@@ -119,7 +119,7 @@ fn heartbeat(memory: &Memory) {
             running.has_heartbeat = false;
             return;
         }
-        // The call's end makes up for a beat that is missed, or reports the failure.
+        // A failed write can be ignored: the call's end logs the whole period, and reports its own failure.
         running.all.iter().for_each(|Running { log, call, .. }| _ = log.keep_alive(call));
     }
 }

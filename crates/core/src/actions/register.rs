@@ -25,7 +25,7 @@ pub struct Registration {
     pub dir: String,
     pub id: Option<String>,
     pub name: Option<String>,
-    /// It does, unless told not to.
+    /// Whether a folder is moved into the workspace. The default is yes.
     pub move_into_workspace: Option<bool>,
 }
 
@@ -42,7 +42,7 @@ pub fn register_project(caller: &Caller, request: &Registration, progress: Progr
     session.require_no_subagents()?;
     let (context, dir) = (&session.context, request.dir.trim());
     if dir.is_empty() {
-        return Err(Error::input("dir is empty. Give the repository's folder or its URL"));
+        return Err(Error::input("dir is empty").hint("Give the repository's folder or its URL"));
     }
     let bound = match session.worktree() {
         // From another folder, a relative path could name, and move, another repository.
@@ -96,16 +96,17 @@ fn adopt(session: &Session, entry: RegistryEntry, source: &Path, should_move: bo
     }
     if repository.is_bare() {
         return Err(Error::input(format!(
-            "{0} is a bare repository, and moving it would cut off its clones. Register file://{0}, which clones it",
+            "{0} is a bare repository, and moving it would cut off its clones",
             source.display()
-        )));
+        ))
+        .hint(format!("Register file://{0}, which clones it", source.display())));
     }
     if !paths::resolve(repository.commondir()).starts_with(source) {
         return Err(Error::input(format!(
-            "{} is a linked worktree or a submodule, and moving it would cut it off from its repository. \
-             Register it with move: false",
+            "{} is a linked worktree or a submodule, and moving it would cut it off from its repository",
             source.display()
-        )));
+        ))
+        .hint("Register it with move: false"));
     }
     check_vacant(&entry.repo_path)?;
     let (target, identity_before) = (entry.repo_path.clone(), identity(&context.env, source));
@@ -193,7 +194,7 @@ fn check_place(session: &Session, source: &Path, projects: &[Project]) -> Result
 fn open_root(source: &Path) -> Result<git2::Repository> {
     let shown = source.display();
     if !source.is_dir() {
-        return Err(Error::input(format!("{shown} is not a folder. Give the repository's folder or its URL")));
+        return Err(Error::input(format!("{shown} is not a folder")).hint("Give the repository's folder or its URL"));
     }
     let found = git::open_with(source, git2::RepositoryOpenFlags::CROSS_FS).map_err(|error| match error.code() {
         git2::ErrorCode::NotFound => format!("{shown} is not a git repository. Run `git init` there first"),
@@ -202,9 +203,8 @@ fn open_root(source: &Path) -> Result<git2::Repository> {
     let repository = found.map_err(Error::input)?;
     match paths::resolve(repository.workdir().unwrap_or(repository.path())) {
         root if root == source => Ok(repository),
-        root => {
-            Err(Error::input(format!("{shown} is a subfolder of a repository. Register its root, {}", root.display())))
-        }
+        root => Err(Error::input(format!("{shown} is a subfolder of a repository"))
+            .hint(format!("Register its root, {}", root.display()))),
     }
 }
 
@@ -212,21 +212,20 @@ fn check_new(context: &Context, projects: &[Project], id: &str, origin: Option<&
     let same_origin =
         |project: &&Project| origin.is_some() && origin_of(context, &project.main_copy).as_deref() == origin;
     if let Some(project) = projects.iter().find(same_origin) {
-        return Err(Error::input(format!(
-            "this remote is already registered, as `{}`. Use switch_project",
-            project.id
-        )));
+        return Err(
+            Error::input(format!("this remote is already registered, as `{}`", project.id)).hint("Use switch_project")
+        );
     }
     // On macOS and Windows, ids that differ only in case would share their folders.
     if projects.iter().any(|project| project.id.to_lowercase() == id.to_lowercase()) {
-        return Err(Error::input(format!("there is already a project `{id}`. Give another id")));
+        return Err(Error::input(format!("there is already a project `{id}`")).hint("Give another id"));
     }
     Ok(())
 }
 
 fn check_vacant(target: &Path) -> Result<()> {
     match files::exists(target) {
-        true => Err(Error::input(format!("{} already exists. Give another id", target.display()))),
+        true => Err(Error::input(format!("{} already exists", target.display())).hint("Give another id")),
         false => Ok(()),
     }
 }

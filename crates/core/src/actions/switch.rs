@@ -13,7 +13,7 @@ use crate::model::project::{self, Project};
 use crate::model::worktree::Worktree;
 use crate::model::{Progress, chat};
 use crate::session::binding::{self, Binding};
-use crate::session::{Session, running_turn};
+use crate::session::{Loss, Session, running_turn};
 use crate::worktree::{Locked, name};
 
 #[derive(Debug, Serialize)]
@@ -93,7 +93,7 @@ fn last_name_file(session: &Session, project: &Project) -> PathBuf {
 /// The worktree for a switch that names none. One that was discarded or taken over is left alone.
 fn unnamed(session: &Session, project: &Project, previous: Option<&Worktree>) -> Result<Worktree> {
     let named = |name: &str| Worktree::named(&session.context, &project.id, name);
-    let is_open = |worktree: &Worktree| crate::session::loss(session, worktree).is_none();
+    let is_open = |worktree: &Worktree| Loss::of(session, worktree).is_none();
     let exists = |worktree: &Worktree| worktree.is_recorded() || worktree.workdir.exists();
     let last = std::fs::read_to_string(last_name_file(session, project)).ok().and_then(|name| named(&name).ok());
     let previous = previous.filter(|previous| previous.project_id == project.id).cloned();
@@ -117,19 +117,17 @@ fn check_right_to(session: &Session, worktree: &Worktree) -> Result<()> {
         return Ok(());
     }
     if !crate::model::chat::may_see(&session.context, worktree) {
-        return Err(Error::input(format!(
-            "the name `{}` is taken, by work that is not this chat's. Choose another",
-            worktree.name
-        )));
+        return Err(Error::input(format!("the name `{}` is taken, by work that is not this chat's", worktree.name))
+            .hint("Choose another"));
     }
     if worktree.record.holder.is_some() && Lock::is_held(&worktree.use_lock(&session.context)) {
-        let message = format!("another session's turn is running in {}. Try again when it has ended", worktree.label());
-        return Err(Error::new(ErrorKind::Busy, message));
+        let cause = format!("another session's turn is running in {}", worktree.label());
+        return Err(Error::new(ErrorKind::Busy, cause).hint("Try again when it has ended"));
     }
     Ok(())
 }
 
-/// Makes the session the worktree's holder. A former one that is still bound to it is told.
+/// Makes the session the worktree's holder. A former holder that is still bound to it gets a note.
 pub(super) fn take(session: &Session, worktree: &mut Locked) -> Result<()> {
     // The predecessor recorded no holder, and named each worktree after its session.
     let former = worktree.record.holder.replace(session.root.clone()).unwrap_or_else(|| worktree.name.clone());

@@ -16,7 +16,7 @@ use crate::model::config::EndOfSession;
 use crate::model::worktree::Worktree;
 use crate::session::read_check::Edits;
 use crate::session::running_turn::{Turn, Turns, has_scanned, is_running, move_to, of_family, turns};
-use crate::session::{Bound, Session, binding};
+use crate::session::{Bound, Loss, Session, binding};
 use crate::worktree::Locked;
 use crate::worktree::authorship::{TurnLabel, time_of};
 use crate::worktree::checkpoint::{self, Settled};
@@ -77,7 +77,7 @@ pub(super) fn enter(
     progress: Progress,
 ) -> Result<(Bound, Settled)> {
     let (mut locked, mut binding) = (bound.worktree.lock(&session.context, progress)?, bound.binding);
-    if crate::session::loss(session, &locked).is_some() {
+    if Loss::of(session, &locked).is_some() {
         return Ok((Bound::new(session, Worktree::clone(&locked), binding), Settled::default()));
     }
     move_to(session, Some((locked.workdir.clone(), locked.mark_in_use(&session.context)?)));
@@ -177,9 +177,7 @@ fn tell_of_users_changes(session: &Session, worktree: Option<&Worktree>, settled
 
 fn in_place(session: &Session, worktree: &Worktree, work: impl FnOnce(&mut Locked)) -> Vec<String> {
     match worktree.lock(&session.context, &|_| {}) {
-        Ok(mut locked)
-            if locked.is_recorded() && locked.workdir.exists() && crate::session::loss(session, &locked).is_none() =>
-        {
+        Ok(mut locked) if locked.is_recorded() && locked.workdir.exists() && Loss::of(session, &locked).is_none() => {
             locked.attempt("end an interrupted change", Locked::recover);
             work(&mut locked);
             locked.notes
@@ -214,9 +212,7 @@ fn apply_end_of_session(session: &Session, worktree: &Worktree) -> Result<Vec<St
             let step = format!("push {} of `{}` after the last turn", locked.current_branch(), locked.project_id);
             locked.attempt(&step, Locked::push);
         })),
-        EndOfSession::Cleanup if crate::session::loss(session, worktree).is_none() => {
-            cleanup::put_away(&session.context, worktree)
-        }
+        EndOfSession::Cleanup if Loss::of(session, worktree).is_none() => cleanup::put_away(&session.context, worktree),
         _ => Ok(Vec::new()),
     }
 }

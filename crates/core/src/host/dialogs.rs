@@ -46,8 +46,9 @@ pub fn dialog_definitions() -> Vec<DialogDefinition> {
 
 /// A failure, such as a broken config, becomes the dialog's text.
 pub fn dialog(runtime: &Runtime, name: &str, directory: Option<PathBuf>, caller: Option<&Caller>) -> Result<Dialog> {
-    let unknown =
-        || Error::input(format!("no dialog is named `{}`. There are `relay` and `hypa`", text::shortened(name, 50)));
+    let unknown = || {
+        Error::input(format!("no dialog is named `{}`", text::shortened(name, 50))).hint("There are `relay` and `hypa`")
+    };
     let &(_, title, lines) = DIALOGS.iter().find(|(known, ..)| *known == name).ok_or_else(unknown)?;
     let lines = runtime.fresh_context().and_then(|context| {
         let session = caller.map(Session::of).transpose()?;

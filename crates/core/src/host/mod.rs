@@ -6,3 +6,4 @@ pub(crate) mod guard;
 pub mod opencode2;
 pub(crate) mod shell_environment;
 pub(crate) mod tools;
+pub(crate) mod turn_steps;

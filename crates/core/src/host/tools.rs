@@ -246,7 +246,8 @@ impl Tool {
         // Some providers cannot call a tool without arguments, and make one up.
         if let Some(key) = args.keys().find(|key| !self.parameters.is_empty() && !names().any(|name| name == *key)) {
             let (key, valid) = (text::shortened(key, 50), names().collect::<Vec<_>>().join(", "));
-            return Err(Error::input(format!("{} has no argument {key:?}. Its arguments are: {valid}", self.name)));
+            return Err(Error::input(format!("{} has no argument {key:?}", self.name))
+                .hint(format!("Its arguments are: {valid}")));
         }
         for Parameter { name, kind, is_required, .. } in self.parameters {
             let value = args.get(*name).filter(|value| !value.is_null());

@@ -22,12 +22,12 @@ pub(crate) fn may_see(context: &Context, worktree: &Worktree) -> bool {
         || chat_mark(&context.env).is_none_or(|mark| worktree.record.chat == Some(mark))
 }
 
-/// The command line gives a person rights that an agent lacks, such as merging. Where no sandbox stops an agent, this does.
+/// The command line gives a person rights that an agent lacks, such as merging. This keeps agents out where no sandbox
+/// does.
 pub(crate) fn require_person(env: &Env) -> Result<()> {
     match env.get(WORKTREE_VARIABLE) {
-        Some(_) => {
-            Err(Error::input("this command is for the user, at a terminal. An agent has the plugin's own tools for it"))
-        }
+        Some(_) => Err(Error::input("this command is for the user, at a terminal")
+            .hint("An agent has the plugin's own tools for it")),
         None => Ok(()),
     }
 }

@@ -23,6 +23,7 @@ struct Destination {
     today: Option<(Date, File)>,
 }
 
+/// A process has one `tracing` subscriber and one panic hook, and neither can be handed a context.
 static DESTINATION: Mutex<Option<Destination>> = Mutex::new(None);
 
 pub(crate) fn direct_to(folder: &Path, level: Level) {

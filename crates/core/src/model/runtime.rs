@@ -42,10 +42,8 @@ impl Runtime {
     pub(crate) fn fresh_context(&self) -> Result<Arc<Context>> {
         let context = Context::load(self).map_err(|error| {
             tracing::error!(%error, "config not loaded");
-            let message = format!(
-                "opencode-relay cannot use its settings. {error}. Tools are refused until the user mends that file"
-            );
-            Error::new(ErrorKind::Config, message)
+            let cause = format!("opencode-relay cannot use its settings. {error}");
+            Error::new(ErrorKind::Config, cause).hint("Tools are refused until the user mends that file")
         })?;
         Ok(self.latest.lock().insert(Arc::new(context)).clone())
     }

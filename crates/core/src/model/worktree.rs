@@ -12,7 +12,7 @@
 
 use std::path::{Path, PathBuf};
 
-use git2::Repository;
+use git2::{Oid, Repository};
 use serde::{Deserialize, Serialize};
 
 use git::refs;
@@ -37,10 +37,12 @@ pub(crate) struct Record {
     pub branch: String,
     /// The full name of the ref that the work started from, or a commit.
     pub base: String,
-    pub base_commit: Option<String>,
+    #[serde(with = "git::stored_id")]
+    pub base_commit: Option<Oid>,
     pub created: u64,
     /// Where the plugin last put the branch in the main copy.
-    pub published: Option<String>,
+    #[serde(with = "git::stored_id")]
+    pub published: Option<Oid>,
     /// The other names under which the agent has committed.
     pub own_branches: Vec<String>,
     /// Why the branch was last not published, so that this is said once.
@@ -175,8 +177,8 @@ impl Worktree {
         open_main_copy(&self.project_id, &self.record.main_copy)
     }
 
-    pub fn head(&self) -> Option<String> {
-        Some(self.repository().ok()?.refname_to_id("HEAD").ok()?.to_string())
+    pub fn head(&self) -> Option<Oid> {
+        self.repository().ok()?.refname_to_id("HEAD").ok()
     }
 
     /// `project/name`.
@@ -201,10 +203,9 @@ fn folder_names(parents: [PathBuf; 2]) -> impl Iterator<Item = String> {
 pub(crate) fn open_main_copy(project_id: &str, folder: &Path) -> Result<Repository> {
     git::open(folder).map_err(|error| {
         let cause = if folder.is_dir() { error.to_string() } else { "its folder is gone".into() };
-        Error::git(format!(
-            "the main copy of `{project_id}` cannot be opened ({cause}). If it was moved, ask the user to correct its \
-             repo_path, or register its new folder under the same id"
-        ))
+        Error::git(format!("the main copy of `{project_id}` cannot be opened ({cause})")).hint(
+            "If it was moved, ask the user to correct its repo_path, or register its new folder under the same id",
+        )
     })
 }
 

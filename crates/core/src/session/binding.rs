@@ -35,9 +35,8 @@ pub(crate) fn file(context: &Context, session: &str) -> PathBuf {
 }
 
 fn damaged() -> Error {
-    let message = "this session's state file is damaged, so its worktree is not known. No work is lost: \
-        call switch_project with the same project to go on";
-    Error::new(ErrorKind::State, message)
+    let cause = "this session's state file is damaged, so its worktree is not known";
+    Error::new(ErrorKind::State, cause).hint("No work is lost: call switch_project with the same project to go on")
 }
 
 pub(crate) fn read(context: &Context, session: &str) -> Result<Option<Binding>> {
@@ -69,8 +68,8 @@ pub(crate) fn sessions(context: &Context) -> impl Iterator<Item = String> + use<
     })
 }
 
-/// Nothing tells a dead session from a quiet one. So a pruned binding leaves one line here, without
-/// its variables, and a session that does come back is not suddenly at large in HOME.
+/// A dead session cannot be told from a quiet one. So a pruned binding leaves one line here, without
+/// its variables, and a session that does come back is still bound.
 fn retired_file(context: &Context) -> PathBuf {
     context.state("retired")
 }

@@ -36,13 +36,12 @@ pub(crate) struct Session {
 pub(crate) struct Bound {
     pub worktree: Worktree,
     pub binding: binding::Binding,
-    /// Why the session may no longer change the worktree, if it may not.
-    pub loss: Option<String>,
+    pub loss: Option<Loss>,
 }
 
 impl Bound {
     pub fn new(session: &Session, worktree: Worktree, binding: binding::Binding) -> Self {
-        Self { loss: loss(session, &worktree), worktree, binding }
+        Self { loss: Loss::of(session, &worktree), worktree, binding }
     }
 
     pub fn needs_entering(&self) -> bool {
@@ -60,17 +59,31 @@ impl Bound {
     }
 }
 
-pub(crate) fn loss(session: &Session, worktree: &Worktree) -> Option<String> {
-    let fate = match (&worktree.record.holder, worktree.record.discarded) {
-        (_, Some(_)) => "was discarded",
-        (Some(holder), _) if *holder != session.root => "was taken over by another session",
-        _ => return None,
-    };
-    Some(format!(
-        "The worktree {} {fate}, so this session cannot change it. Call switch_project: with worktree \"{}\" to get it back, or without for another",
-        worktree.label(),
-        worktree.name
-    ))
+/// Why a session may no longer change its worktree.
+#[derive(Clone, Copy)]
+pub(crate) enum Loss {
+    Discarded,
+    TakenOver,
+}
+
+impl Loss {
+    pub fn of(session: &Session, worktree: &Worktree) -> Option<Self> {
+        match (&worktree.record.holder, worktree.record.discarded) {
+            (_, Some(_)) => Some(Self::Discarded),
+            (Some(holder), _) if *holder != session.root => Some(Self::TakenOver),
+            _ => None,
+        }
+    }
+
+    pub fn error(self, worktree: &Worktree) -> Error {
+        let fate = match self {
+            Self::Discarded => "was discarded",
+            Self::TakenOver => "was taken over by another session",
+        };
+        let name = &worktree.name;
+        Error::input(format!("The worktree {} {fate}, so this session cannot change it", worktree.label()))
+            .hint(format!("Call switch_project: with worktree \"{name}\" to get it back, or without for another"))
+    }
 }
 
 /// Keeps notes for the start of a root session's next turn.
@@ -105,9 +118,8 @@ impl Session {
         let session = Self::of(caller)?;
         session.require_served()?;
         if session.is_subagent() {
-            return Err(Error::input(format!(
-                "a subagent cannot {action}. Finish here, and leave that to the main session"
-            )));
+            return Err(Error::input(format!("a subagent cannot {action}"))
+                .hint("Finish here, and leave that to the main session"));
         }
         session.context.secure_state()?;
         Ok(session)
@@ -142,10 +154,8 @@ impl Session {
 
     pub fn require_no_subagents(&self) -> Result<()> {
         if Lock::is_held(&self.subagents_lock()) {
-            return Err(Error::new(
-                ErrorKind::Busy,
-                "a subagent is still at work here. Wait for its result, then try again",
-            ));
+            return Err(Error::new(ErrorKind::Busy, "a subagent is still at work here")
+                .hint("Wait for its result, then try again"));
         }
         Ok(())
     }

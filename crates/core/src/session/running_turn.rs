@@ -19,14 +19,15 @@ const LONGEST_UNWATCHED: Duration = Duration::from_millis(50);
 
 pub(crate) struct Turn {
     pub label: TurnLabel,
-    /// For its end, should the config break meanwhile.
+    /// Used to end the turn if the config breaks meanwhile.
     pub context: Arc<Context>,
     pub has_looked_at_binding: bool,
     pub _as_subagent: Option<Lock>,
     pub in_worktree: Option<(PathBuf, Lock)>,
     /// The worktree whose files were scanned in this turn.
     pub scanned: Option<PathBuf>,
-    /// The last scan's time, plus that of the commands since. `None` once the user is known to have changed something.
+    /// The time of the last scan, moved on by the time that commands have run since. `None` once the user is known to
+    /// have changed something.
     pub watched_until: Option<Instant>,
     pub has_written: bool,
 }
@@ -62,7 +63,7 @@ pub(crate) fn has_scanned(session: &Session, worktree: &Worktree) -> bool {
     of_family(session, |turn| turn.scanned.as_ref() == Some(&worktree.workdir)).unwrap_or(false)
 }
 
-/// Which of the user's changes a call has to be told from.
+/// Which of the user's changes a scan has to catch before a call runs.
 #[derive(Clone, Copy)]
 pub(crate) enum ChangesToCatch {
     /// Those that the session has come across.

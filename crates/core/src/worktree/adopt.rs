@@ -65,9 +65,10 @@ impl Locked<'_> {
                 open_main_copy(&self.project_id, &self.project.main_copy)?;
                 let folder = if self.shelf().exists() { self.shelf() } else { self.workdir.clone() };
                 return Err(Error::input(format!(
-                    "{} is in the way, and is not a worktree that the plugin made. Ask the user to move it",
+                    "{} is in the way, and is not a worktree that the plugin made",
                     folder.display()
-                )));
+                ))
+                .hint("Ask the user to move it"));
             }
             return Ok(false);
         };
@@ -76,7 +77,7 @@ impl Locked<'_> {
             let published = main.refname_to_id(&refs::branch(&self.record.branch)).ok();
             let fork =
                 published.zip(main.refname_to_id(&self.record.base).ok()).and_then(|(a, b)| main.merge_base(a, b).ok());
-            self.record.base_commit = fork.map(|id| id.to_string());
+            self.record.base_commit = fork;
             let settings = Settings::of(&Git::at(&self.env, &self.record.main_copy))?;
             self.record.remotes_on_disk =
                 mirror::remotes_on_disk(&settings, &self.record.main_copy, &self.context.home);

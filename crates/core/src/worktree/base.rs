@@ -47,7 +47,8 @@ pub(crate) fn choose(env: &Env, main: &Repository, project: &Project, remote: &s
             let first_line = output.text().lines().next().map(|line| line.trim().to_owned());
             first_line.filter(|_| output.succeeded()).ok_or_else(|| {
                 let cause = if output.succeeded() { "printed nothing".into() } else { output.failure() };
-                Error::git(format!("the base_branch command of `{}` {cause}. Ask the user to mend it", project.id))
+                Error::git(format!("the base_branch command of `{}` {cause}", project.id))
+                    .hint("Ask the user to mend it")
             })?
         }
         Some(BaseBranch::Named(name)) if !name.is_empty() => name.clone(),
@@ -55,10 +56,11 @@ pub(crate) fn choose(env: &Env, main: &Repository, project: &Project, remote: &s
     };
     named(main, &name, remote).ok_or_else(|| {
         Error::git(format!(
-            "the base_branch of `{}`, {:?}, names no commit there. Ask the user to correct it",
+            "the base_branch of `{}`, {:?}, names no commit there",
             project.id,
             text::shortened(&name, 100)
         ))
+        .hint("Ask the user to correct it")
     })
 }
 

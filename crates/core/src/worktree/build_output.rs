@@ -4,7 +4,7 @@ use std::path::Path;
 
 use sys::{files, paths};
 
-/// Nothing else is called this.
+/// These names are used for nothing else.
 const FOLDERS: &[&str] = &[
     "node_modules",
     "bower_components",

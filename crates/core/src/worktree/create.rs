@@ -51,9 +51,9 @@ impl Locked<'_> {
             shared_git_dir: is_shared.then(|| git_dir::vacant_shared_place(main, self)).transpose()?,
             branch,
             base: base.name.clone(),
-            base_commit: if earlier.is_some() { fork } else { start }.map(|id| id.to_string()),
+            base_commit: if earlier.is_some() { fork } else { start },
             created: self.context.clock.unix_time(),
-            published: earlier.map(|id| id.to_string()),
+            published: earlier,
             needs: Some(Preparation::FirstTime),
             remotes_on_disk: mirror::remotes_on_disk(settings, &self.project.main_copy, &self.context.home),
             ..Record::default()
@@ -101,10 +101,11 @@ fn check_room_for(main: &Repository, reference: &str) -> Result<()> {
     let mut parents = reference.match_indices('/').skip(2).map(|(end, _)| &reference[..end]);
     match parents.find(|parent| main.find_reference(parent).is_ok()) {
         Some(parent) => Err(Error::git(format!(
-            "the project's branch `{}` is in the way of `{}`. Ask the user to rename it, or to set worktree.branch_prefix",
+            "the project's branch `{}` is in the way of `{}`",
             refs::short_name(parent),
             refs::short_name(reference)
-        ))),
+        ))
+        .hint("Ask the user to rename it, or to set worktree.branch_prefix")),
         None => Ok(()),
     }
 }

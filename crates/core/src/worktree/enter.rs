@@ -51,9 +51,7 @@ impl Locked<'_> {
             return Ok(());
         }
         let Ok(main) = open_main_copy(&self.project_id, &place) else { return Ok(()) };
-        let knows =
-            |commit: &Option<String>| commit.as_deref().and_then(git::id).is_none_or(|id| main.find_commit(id).is_ok());
-        if !knows(&self.record.base_commit) {
+        if self.record.base_commit.is_some_and(|id| main.find_commit(id).is_err()) {
             self.notes.push(format!(
                 "`{}` now names another repository than the one this worktree is from.",
                 self.project_id

@@ -65,9 +65,8 @@ impl Locked<'_> {
         let reference = refs::branch(&self.record.branch);
         if self.kind() == GitDir::Shared && refs::checked_out_in(main, &reference).is_some() {
             let branch = &self.record.branch;
-            return Err(Error::git(format!(
-                "`{branch}` is checked out elsewhere. Ask the user to leave that branch there"
-            )));
+            return Err(Error::git(format!("`{branch}` is checked out elsewhere"))
+                .hint("Ask the user to leave that branch there"));
         }
         let is_new = self.kind() == GitDir::Private && !self.common_dir().join("HEAD").exists();
         if is_new {
@@ -133,8 +132,8 @@ impl Locked<'_> {
         let main = self.main_repository()?;
         let reference = refs::branch(&self.record.branch);
         let existing = main.refname_to_id(&reference).ok();
-        let recorded = [&self.record.published, &self.record.base_commit].into_iter().flatten();
-        let start = existing.or_else(|| recorded.filter_map(|id| git::id(id)).find(|id| main.find_commit(*id).is_ok()));
+        let mut recorded = [self.record.published, self.record.base_commit].into_iter().flatten();
+        let start = existing.or_else(|| recorded.find(|id| main.find_commit(*id).is_ok()));
         files::write(&marker, "")?;
         if !git_dir.join("HEAD").exists() || self.kind() == GitDir::Private {
             self.make_git_dir(&main, &Settings::of(&Git::at(&self.env, &self.record.main_copy))?, start)?;
@@ -157,12 +156,12 @@ impl Locked<'_> {
         // If the main copy is gone, writing the links would make folders in its place.
         if !git_dir.join("HEAD").exists() {
             self.main_repository()?;
-            return Err(Error::git("the worktree's git directory is gone. The next turn makes it again"));
+            return Err(Error::git("the worktree's git directory is gone").hint("The next turn makes it again"));
         }
         if self.kind() == GitDir::Private {
             let inner = ["objects", "refs", "refs/heads", "logs", "lfs", "worktrees"].map(|name| common.join(name));
             if let Some(link) = inner.iter().chain([&git_dir]).find(|folder| folder.is_symlink()) {
-                return Err(Error::git(format!("{} is a link. Replace it with a real folder", link.display())));
+                return Err(Error::git(format!("{} is a link", link.display())).hint("Replace it with a real folder"));
             }
         }
         files::write_if_changed(&git_dir.join("commondir"), "../..\n")?;

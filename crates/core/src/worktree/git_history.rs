@@ -61,7 +61,7 @@ pub(crate) fn examine(context: &Context, worktree: &Worktree) -> Result<History>
     }
     let mut described = BTreeSet::new();
     for (name, tip) in tips {
-        let is_start = worktree.record.base_commit == Some(tip.to_string());
+        let is_start = worktree.record.base_commit == Some(tip);
         history.had_commits |= !is_start;
         history.tips.extend(own.find_commit(tip).is_ok().then_some(tip));
         let is_safe = name.starts_with("refs/heads/")

@@ -38,10 +38,8 @@ pub(crate) fn tidy(given: &str, branch_prefix: &str) -> Result<String> {
     if is_valid {
         return Ok(name);
     }
-    Err(Error::input(format!(
-        "{:?} cannot name a worktree. Use letters of any script, digits, dashes and underscores, up to {LONGEST} bytes",
-        text::shortened(given, 60)
-    )))
+    Err(Error::input(format!("{:?} cannot name a worktree", text::shortened(given, 60)))
+        .hint(format!("Use letters of any script, digits, dashes and underscores, up to {LONGEST} bytes")))
 }
 
 /// The worktree of that name, which may have yet to be made.
@@ -69,9 +67,9 @@ pub(crate) fn resolve(context: &Context, project: &Project, given: &str) -> Resu
     };
     // The plugin would go on to move that branch.
     if main.find_reference(&reference).is_ok() && !is_plugins() {
-        return Err(Error::input(format!(
-            "the project already has a branch `{branch}` of its own. Choose another name"
-        )));
+        return Err(
+            Error::input(format!("the project already has a branch `{branch}` of its own")).hint("Choose another name")
+        );
     }
     Ok(exact)
 }

@@ -23,7 +23,7 @@ impl Worktree {
         self.record.port.map(block)
     }
 
-    /// A claim names its worktree's record, and lapses with it.
+    /// The file that claims a block. It names the worktree's record, and counts only while that exists.
     pub(super) fn port_claim(&self, port: u16) -> PathBuf {
         self.project_folder.with_file_name(".ports").join(port.to_string())
     }
@@ -45,10 +45,8 @@ impl Locked<'_> {
                 && block(*first).all(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok())
         };
         let first = (0..BLOCKS).map(|step| FIRST + (start + step) % BLOCKS * BLOCK).find(is_free).ok_or_else(|| {
-            Error::new(
-                ErrorKind::Busy,
-                format!("all {BLOCKS} blocks are taken. cleanup_worktrees frees those of merged work"),
-            )
+            Error::new(ErrorKind::Busy, format!("all {BLOCKS} blocks are taken"))
+                .hint("cleanup_worktrees frees those of merged work")
         })?;
         files::write(&self.port_claim(first), paths::to_bytes(&record))?;
         self.record.port = Some(first);

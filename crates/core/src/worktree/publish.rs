@@ -26,7 +26,7 @@ impl Locked<'_> {
         let current = main.refname_to_id(&refs::branch(&self.record.branch)).ok();
         let attempted = std::fs::read_to_string(self.attempt_file()).ok().and_then(|hex| git::id(&hex));
         if attempted.is_some() && attempted == current {
-            self.record.published = current.map(|id| id.to_string());
+            self.record.published = current;
         }
         let Some(work) = self.newest_work(&own, &main, attempted)? else { return Ok(()) };
         self.publish_commit(&own, &main, work)
@@ -35,9 +35,7 @@ impl Locked<'_> {
     /// An undone commit must not stay on the plugin's branch, wherever HEAD is now.
     pub fn publish_after_undo(&mut self) -> Result<()> {
         self.publish()?;
-        let Some(published) =
-            self.record.published.as_deref().and_then(git::id).filter(|_| self.kind() == GitDir::Private)
-        else {
+        let Some(published) = self.record.published.filter(|_| self.kind() == GitDir::Private) else {
             return Ok(());
         };
         let own = self.repository()?;
@@ -50,7 +48,7 @@ impl Locked<'_> {
         }
     }
 
-    /// The main copy may still have a redone commit's objects, which would make it pass for none of the agent's.
+    /// The main copy may still have a redone commit's objects, so it would not be recognised as the agent's.
     pub fn publish_after_redo(&mut self) -> Result<()> {
         let own = self.repository()?;
         let is_own = |head: &Oid| self.kind() == GitDir::Private && refs::made_here(&own).contains(head);
@@ -69,9 +67,7 @@ impl Locked<'_> {
         let current = main.refname_to_id(&reference).ok();
         let obstacle = match current {
             _ if current == Some(work) => None,
-            Some(current)
-                if self.record.published != Some(current.to_string()) && !git::contains(own, work, current) =>
-            {
+            Some(current) if self.record.published != Some(current) && !git::contains(own, work, current) => {
                 Some(format!(
                     "The user has committed on {} in the main copy, so it no longer follows this worktree. \
                      `git merge {}` brings that in, and it then follows again.",
@@ -94,7 +90,7 @@ impl Locked<'_> {
             }
         };
         match &obstacle {
-            None => self.record.published = Some(work.to_string()),
+            None => self.record.published = Some(work),
             Some(note) if self.record.held_back != obstacle => self.notes.push(note.clone()),
             Some(_) => {}
         }
@@ -107,7 +103,7 @@ impl Locked<'_> {
     fn newest_work(&mut self, own: &Repository, main: &Repository, attempted: Option<Oid>) -> Result<Option<Oid>> {
         let branch = refs::head_branch(own);
         let plugins = refs::branch(&self.record.branch);
-        let last = self.record.published.as_deref().and_then(git::id).filter(|id| own.find_commit(*id).is_ok());
+        let last = self.record.published.filter(|id| own.find_commit(*id).is_ok());
         let last = last.or_else(|| own.refname_to_id(&plugins).ok());
         let is_rebasing = ["rebase-merge", "rebase-apply"].iter().any(|name| own.path().join(name).exists());
         let Some(head) = own.refname_to_id("HEAD").ok().filter(|_| !is_rebasing) else { return Ok(last) };

@@ -25,12 +25,12 @@ impl Locked<'_> {
         });
         let work = match (&current, self.kind()) {
             (Some(name), _) => own.refname_to_id(name).ok(),
-            (None, GitDir::Private) => self.record.published.as_deref().and_then(git::id),
+            (None, GitDir::Private) => self.record.published,
             (None, GitDir::Shared) => head_if_worked_on(&own).or_else(|| own.refname_to_id(&plugins).ok()),
         };
         let target = current.as_ref().unwrap_or(&plugins);
         let on_remote = own.refname_to_id(&format!("refs/remotes/{remote}/{}", refs::short_name(target))).ok();
-        let is_new = |id: &Oid| on_remote != Some(*id) && self.record.base_commit != Some(id.to_string());
+        let is_new = |id: &Oid| on_remote != Some(*id) && self.record.base_commit != Some(*id);
         let Some(work) = work.filter(is_new) else { return Ok(()) };
         if base::branch_name(&self.record.base) == Some(refs::short_name(target)) {
             return Err(Error::git("the branch has its base's name, and the base is never pushed to"));
@@ -55,7 +55,7 @@ impl Locked<'_> {
                 birth.id_old().is_zero()
                     && birth.message_bytes() == Some(b"update by push")
                     && birth.committer().when().seconds() >= self.record.created as i64
-                    && (self.kind() == GitDir::Private || self.record.base_commit != Some(birth.id_new().to_string()))
+                    && (self.kind() == GitDir::Private || self.record.base_commit != Some(birth.id_new()))
             })
         };
         own.find_reference(&tracking).is_ok() && !refs::log(own, &tracking).is_some_and(began_here)

@@ -40,9 +40,10 @@ impl Locked<'_> {
         // A shared worktree has the branch checked out itself until its git directory is gone.
         self.delete_shared_git_dir()?;
         let is_unfinished = self.record.needs == Some(Preparation::FirstTime) && self.record.published.is_none();
-        let made = self.record.base_commit.clone().filter(|_| is_unfinished && self.kind() == GitDir::Shared);
-        let meant = std::fs::read_to_string(self.doomed_branch_file()).ok().or(made).filter(|_| self.draft().exists());
-        let (Some(tip), Ok(main)) = (branch_at.or_else(|| git::id(&meant?)), self.main_repository()) else {
+        let made = self.record.base_commit.filter(|_| is_unfinished && self.kind() == GitDir::Shared);
+        let meant = std::fs::read_to_string(self.doomed_branch_file()).map_or(made, |text| git::id(&text));
+        let meant = meant.filter(|_| self.draft().exists());
+        let (Some(tip), Ok(main)) = (branch_at.or(meant), self.main_repository()) else {
             return Ok(());
         };
         let reference = refs::branch(&self.record.branch);

@@ -39,12 +39,12 @@ impl Worktree {
         self.own_folder.join("shelf.list")
     }
 
-    /// The files that a return has begun to write, and so may have left incomplete.
+    /// The files that a restore has begun to write, and so may have left incomplete.
     fn returning_file(&self) -> PathBuf {
         self.own_folder.join("shelf.returning")
     }
 
-    /// What a return that was cut off has half written is nobody's work.
+    /// A file that an interrupted restore left half written is not work.
     pub fn half_returned(&self) -> Result<Recipes> {
         Ok(read_recipes(&self.returning_file())?.unwrap_or_default())
     }
@@ -76,7 +76,7 @@ fn write_recipes<'a>(file: &Path, recipes: impl ExactSizeIterator<Item = (&'a Pa
         [format!("{:o} {way}\t", recipe.permissions).as_bytes(), &paths::to_bytes(path), b"\0"].concat()
     };
     let count = format!("{}\0", recipes.len()).into_bytes();
-    // Files are deleted on the strength of this list.
+    // The list is synced, since files are deleted once it exists.
     files::replace_synced(file, count.into_iter().chain(recipes.flat_map(line)).collect::<Vec<_>>(), 0o666)
 }
 
@@ -97,7 +97,7 @@ impl Locked<'_> {
                 prepare()?;
             }
             self.record.has_saved_files = survey.has_work();
-            // Only lists read that, and a full disk must not stop what frees it.
+            // Only listings use this flag, and a full disk must not stop the step that frees space.
             _ = self.save();
             files::rename(&self.workdir, &shelf)?;
             files::sync(&self.own_folder)?;
@@ -137,7 +137,7 @@ impl Locked<'_> {
         if !returning.exists() {
             self.guard_saved_files()?;
         }
-        // A cleanup may have deleted more since a return was cut off.
+        // A cleanup may have deleted more since a restore was interrupted.
         let mut recipes = self.half_returned()?;
         let confinement = self.confinement(std::slice::from_ref(&shelf))?;
         let listed = self.recipes()?;
@@ -151,7 +151,7 @@ impl Locked<'_> {
         for (git_dir, folder) in self.repositories().into_iter().filter(|(git_dir, _)| git_dir.exists()) {
             let git = Git::on_files(&self.env, &git_dir, &shelf.join(&folder), confinement.as_ref());
             if git.folder.is_dir() {
-                // Nobody works in a shelf, so a lock is that of an earlier return.
+                // Nobody works in a shelf, so a lock was left by an earlier restore.
                 files::remove(&git_dir.join("index.lock"))?;
                 write_again(&git, &folder, &recipes)?;
             }
@@ -205,7 +205,7 @@ impl Locked<'_> {
         }
         files::walk_readable(&shelf, |entry| {
             let (source, metadata) = (entry.path(), entry.metadata().at(&entry.path())?);
-            // One that cannot be read is none that `on_create` could have made.
+            // A file that cannot be read was not made by `on_create`.
             let is_readable = || fs::File::open(&source).is_ok();
             if metadata.is_file() && metadata.len() <= LARGEST_GUARDED && entry.file_name() != ".git" && is_readable() {
                 let target = guarded.join(paths::below(&source, &shelf));

@@ -128,7 +128,7 @@ fn differing_from_base(worktree: &Worktree) -> Result<BTreeSet<PathBuf>> {
     let repository = worktree.repository()?;
     let Ok(head) = repository.refname_to_id("HEAD") else { return Ok(BTreeSet::new()) };
     let fork = || repository.merge_base(head, base::commit_of(&repository, &worktree.record.base)?).ok();
-    let start = worktree.record.base_commit.as_deref().and_then(git::id).or_else(fork);
+    let start = worktree.record.base_commit.or_else(fork);
     let tree = |commit| repository.find_commit(commit).and_then(|commit| commit.tree());
     let diff = repository.diff_tree_to_tree(start.and_then(|id| tree(id).ok()).as_ref(), Some(&tree(head)?), None)?;
     Ok(diff

@@ -1,7 +1,7 @@
 //! Changes files, an index and refs together, or not at all.
 //!
 //! Everything that can be slow or run out of space happens first, in a staging folder. Then a plan is synced to disk,
-//! and the new files are renamed into place while the old ones keep a second name. Going back therefore takes only
+//! and the new files are renamed into place while a hard link keeps each old one. Going back therefore takes only
 //! renames. After a kill, `recover` reads the plan and goes back, unless the last ref had already moved.
 
 mod ref_move;
@@ -115,11 +115,9 @@ impl Transaction {
                     lock::pause(began)
                 }
                 Err(error) if error.kind() == IoKind::AlreadyExists => {
-                    let message = format!(
-                        "{} exists. Wait for that git command, or delete the file if none is running",
-                        lock.display()
-                    );
-                    return Err(Error::new(ErrorKind::Busy, message));
+                    let cause = format!("{} exists", lock.display());
+                    return Err(Error::new(ErrorKind::Busy, cause)
+                        .hint("Wait for that git command, or delete the file if none is running"));
                 }
                 other => return other.map(drop).at(&lock),
             }
@@ -204,12 +202,9 @@ impl Transaction {
             Ok(Ending::TakenBack(note)) => {
                 Err(Error::new(error.kind, format!("{error}. Nothing was changed{}", note.unwrap_or_default())))
             }
-            Err(second) => Err(Error::new(
-                error.kind,
-                format!(
-                    "{error}. Taking the first steps back failed too ({second}), and the next call goes on with that"
-                ),
-            )),
+            Err(second) => Err(Error::new(error.kind, format!("{error}")).hint(format!(
+                "Taking the first steps back failed too ({second}), and the next call goes on with that"
+            ))),
         }
     }
 
@@ -244,9 +239,8 @@ pub fn recover(file: &Path, env: &Env, confinement: Option<&Confinement>) -> Res
     let is_done = done.is_some();
     let Some(bytes) = done.map_or_else(|| files::read(file), |bytes| Ok(Some(bytes)))? else { return Ok(None) };
     let damaged = |_| {
-        let message =
-            format!("{} is damaged. Ask the user to check `git status`, and to delete that file", file.display());
-        Error::new(ErrorKind::State, message)
+        let cause = format!("{} is damaged", file.display());
+        Error::new(ErrorKind::State, cause).hint("Ask the user to check `git status`, and to delete that file")
     };
     let (version, rest) = postcard::take_from_bytes(&bytes).map_err(damaged)?;
     files::check_version(file, version, VERSION)?;
@@ -291,7 +285,7 @@ impl Plan {
             Step::Replace { old, .. } if identity(path)? != *old => changed(),
             Step::Replace { old, new } => {
                 if old.is_some() {
-                    second_name(path, &self.slot("old", number))?;
+                    link_or_copy(path, &self.slot("old", number))?;
                 }
                 match new {
                     Some(_) => move_file(&self.slot("new", number), path),
@@ -404,7 +398,7 @@ fn remove_if_empty(folder: &Path, slot: &Path) -> io::Result<()> {
 }
 
 /// A hard link, or a copy where there can be none.
-fn second_name(file: &Path, name: &Path) -> io::Result<()> {
+fn link_or_copy(file: &Path, name: &Path) -> io::Result<()> {
     fs::hard_link(file, name).or_else(|_| copy_whole(file, name))
 }
 

@@ -8,7 +8,7 @@ use sys::{Env, paths};
 use crate::model::context::Context;
 use crate::model::variables::Variables;
 
-/// A package cache: writable, and made beforehand if one of its tools is about.
+/// A package cache. It is writable, and is made beforehand if one of its tools is installed.
 pub(crate) struct Cache {
     /// Programs on PATH, or files at the top of a worktree, that use it.
     pub tools: &'static [&'static str],

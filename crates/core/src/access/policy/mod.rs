@@ -33,7 +33,7 @@ pub(crate) enum Zone<'a> {
     Open,
     /// Read-only, and open to the file tools: attachments, skills, dependency sources.
     Readable,
-    /// Not protected, but no place of a bound session's.
+    /// Not protected, but outside the folders that a bound session may use.
     Outside,
     MainCopy(MainCopy<'a>),
     /// In the workspace, but in no project.
@@ -250,7 +250,7 @@ impl<'a> Policy<'a> {
         fixed.chain(&self.own).chain(&self.open).chain(&self.programs).cloned().chain(in_session)
     }
 
-    /// Equal for two policies of one `Context` whose `boundaries` and zones are.
+    /// A cache key: two policies of one `Context` have the same key if their `boundaries` and zones are the same.
     pub fn key(&self) -> u64 {
         let mut hasher = xxhash_rust::xxh3::Xxh3::new();
         let lists = [std::slice::from_ref(&self.directory), &self.linked_config, &self.own, &self.open, &self.programs];

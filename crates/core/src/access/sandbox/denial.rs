@@ -110,7 +110,7 @@ fn blame(policy: &Policy, backend: Backend, complaint: Complaint, spelt: &Path) 
     })
 }
 
-/// Whether it could be written, made or removed outside the sandbox.
+/// Whether the same user could write, make or remove it outside the sandbox.
 fn user_may_change(path: &Path) -> bool {
     let folder = path.ancestors().skip(1).find(|folder| folder.exists());
     os::is_writable(path) || folder.is_some_and(os::is_writable)

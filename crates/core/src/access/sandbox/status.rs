@@ -152,7 +152,7 @@ mod tests {
     #[test]
     fn a_failed_probe_is_repeated_after_the_next_load_and_a_good_one_is_not() {
         let (mut answers, start) = (Answers(Vec::new()), Instant::now());
-        // The load, what the kernel would say, and what is answered.
+        // Each row: which load of the config asks, what the probe would find, and the wanted answer.
         let steps =
             [(0, Some("full"), Some("full")), (0, None, Some("full")), (1, None, None), (2, Some("full"), None)];
         for (load, kernels, wanted) in steps {

@@ -182,10 +182,10 @@ impl Sweep<'_> {
                 removed::keep(&locked, &tips)?;
             }
             let plugins = match locked.kind() {
-                GitDir::Private => locked.record.published.clone(),
+                GitDir::Private => locked.record.published,
                 GitDir::Shared => locked.head(),
             };
-            locked.remove(tip.filter(|tip| plugins == Some(tip.to_string())))?;
+            locked.remove(tip.filter(|tip| plugins == Some(*tip)))?;
         }
         Ok((Outcome::Removed, with_way_back(format!("discarded {}", ago(age)), &tips), freed))
     }
@@ -208,7 +208,7 @@ impl Sweep<'_> {
             return self.clean_without_git_dir(locked);
         }
         if !self.is_dry_run {
-            // A kill may have cut a return off while on_create had overwritten some.
+            // A restore may have been killed after `on_create` had overwritten some of the saved files.
             locked.put_back_guarded_files()?;
         }
         let (survey, history) = (survey::survey(&locked)?, git_history::examine(self.context, &locked)?);

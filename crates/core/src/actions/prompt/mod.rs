@@ -34,7 +34,7 @@ fn compose(caller: &Caller) -> Result<String> {
     let mut parts = Vec::new();
     if session.context.config.inject.enabled {
         match session.ready()? {
-            Some(Bound { loss: Some(loss), .. }) => parts.push(format!("{loss}.")),
+            Some(Bound { loss: Some(loss), worktree, .. }) => parts.push(format!("{}.", loss.error(&worktree))),
             Some(bound) => parts = of_bound(&session, &bound),
             None => parts.extend(of_unbound(&session).into_iter().chain(unfinished::text(&session))),
         }

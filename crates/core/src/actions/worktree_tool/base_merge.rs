@@ -26,7 +26,7 @@ pub(super) struct BaseMerge<'a> {
 }
 
 impl<'a> BaseMerge<'a> {
-    /// `work` is `Standing::files`, and `index_copy` a place that `git` may write to.
+    /// `work` is `Comparison::files`, and `index_copy` a place that `git` may write to.
     pub fn of(
         comparison: &Comparison,
         git: &Git<'a>,
@@ -39,7 +39,7 @@ impl<'a> BaseMerge<'a> {
         let git = index::working_on_copy(git, &comparison.worktree.git_dir().join("index"), index_copy)?;
         let staged_before = git.id_from(["write-tree"]).map_err(|error| match index::read(&git, own) {
             Ok(all) if all.iter().any(|staged| staged.stage > 0) => {
-                Error::input("the index has unresolved conflicts. Resolve them first")
+                Error::input("the index has unresolved conflicts").hint("Resolve them first")
             }
             _ => error,
         })?;

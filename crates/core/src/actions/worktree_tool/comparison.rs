@@ -1,4 +1,4 @@
-//! Where a worktree stands: against its base, and with its uncommitted files taken in.
+//! Compares a worktree, with its uncommitted files, to its base.
 
 use std::cell::OnceCell;
 
@@ -13,7 +13,7 @@ use crate::model::context::Context;
 use crate::model::worktree::Worktree;
 use crate::worktree::{base, git_history};
 
-/// Looking changes nothing: the repository sees the main copy's newest objects, and keeps its own writes in memory.
+/// Comparing changes nothing: the repository sees the main copy's newest objects, and keeps its own writes in memory.
 pub(crate) struct Comparison<'a> {
     pub context: &'a Context,
     pub worktree: &'a Worktree,
@@ -43,7 +43,7 @@ impl<'a> Comparison<'a> {
             own.set_index(&mut Index::new_ext(own.object_format())?)?;
         }
         let head = own.refname_to_id("HEAD").ok();
-        let started_at = worktree.record.base_commit.as_deref().and_then(git::id);
+        let started_at = worktree.record.base_commit;
         let in_main = base::newest(&main, &worktree.record.base).or(started_at);
         let remote = base::on_remote(&worktree.record.base, &context.config.worktree.remote);
         let fetched = remote.and_then(|name| base::fetched_by_agent(&own, &main, &name));
@@ -99,7 +99,7 @@ impl<'a> Comparison<'a> {
 
     /// Whether there were commits, and the base has them, by any kind of merge.
     pub fn is_merged(&self) -> bool {
-        let Some(head) = self.head.filter(|head| self.worktree.record.base_commit != Some(head.to_string())) else {
+        let Some(head) = self.head.filter(|head| self.worktree.record.base_commit != Some(*head)) else {
             return false;
         };
         git_history::bases(self.context, self.worktree, &self.own, &self.main)

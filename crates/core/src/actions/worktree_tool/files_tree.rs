@@ -58,7 +58,7 @@ pub(super) fn build(comparison: &Comparison, wanted: Wanted) -> Result<Oid> {
         return Ok(tree);
     }
     let tree = by_git(comparison)?.into_tree(comparison, wanted, OnConversion::AskGit)?;
-    tree.ok_or_else(|| sys::Error::git("the files changed while they were being looked at. Try again"))
+    tree.ok_or_else(|| sys::Error::git("the files changed while they were being looked at").hint("Try again"))
 }
 
 /// What to do about a file that a filter or line endings may change on its way into git.
@@ -129,7 +129,7 @@ impl Uncommitted {
     }
 }
 
-/// From the index and one scan. `None` where the kind of index makes git's word necessary.
+/// From the index and one scan. `None` for a kind of index that only git can read.
 fn by_scan(comparison: &Comparison) -> Result<Option<Uncommitted>> {
     let Comparison { context, worktree, own, .. } = comparison;
     let (index_path, format) = (worktree.git_dir().join("index"), own.object_format());
@@ -251,7 +251,7 @@ fn by_git(comparison: &Comparison) -> Result<Uncommitted> {
             None if mode == tree::GITLINK => {}
             None => {
                 found.add_on_disk(comparison, path, true);
-                // git's word on the mode counts where the file system has none.
+                // On a file system without modes, the mode that git reports is used.
                 found.on_disk.last_mut().filter(|file| file.path == path).into_iter().for_each(|file| file.mode = mode);
             }
         }

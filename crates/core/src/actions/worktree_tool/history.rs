@@ -78,8 +78,8 @@ pub(super) fn undo(worktree: &mut Locked, session: Option<&str>, back_to: Option
         return Ok(Report::not_done("There is nothing to undo.".into(), Vec::new()));
     };
     let mut report = describe("Undid", worktree, &undone);
-    let (repository, id) = (worktree.repository()?, |commit: Option<&str>| commit.and_then(git::id));
-    let (then, now) = (id(undone.turns.first().and_then(|turn| turn.head.as_deref())), id(worktree.head().as_deref()));
+    let repository = worktree.repository()?;
+    let (then, now) = (undone.turns.first().and_then(|turn| turn.head), worktree.head());
     for (branch, commit) in &undone.published {
         let (commit, branch) = (git::short(*commit), refs::short_name(branch));
         _ = write!(
@@ -119,7 +119,7 @@ fn describe(verb: &str, worktree: &Worktree, undone: &Undone) -> Report {
     if undone.has_moved_head {
         let branch = worktree.repository().ok().and_then(|own| refs::head_branch(&own));
         let place = branch.map_or_else(|| "detached".into(), |name| format!("on {}", refs::short_name(&name)));
-        let commit = worktree.head().as_deref().and_then(git::id).map_or_else(|| "no commit".into(), git::short);
+        let commit = worktree.head().map_or_else(|| "no commit".into(), git::short);
         _ = write!(text, "\nHEAD is now {place}, at {commit}.");
     }
     let names = |is_wanted: fn(&LeftAlone) -> bool| {

@@ -39,7 +39,7 @@ pub(super) fn land(worktree: &mut Locked) -> Result<Report> {
     let main = worktree.main_repository()?;
     let name = base::branch_name(&worktree.record.base).unwrap_or_default().to_owned();
     let old = main.refname_to_id(&refs::branch(&name)).ok();
-    // After that, so that the worktree has the objects of that very commit.
+    // This comes after reading the base, so that the worktree has the objects of that very commit.
     worktree.refresh_mirrors()?;
     let comparison = Comparison::of(worktree.context, worktree)?;
     let uncommitted = comparison.uncommitted()?;
@@ -77,7 +77,7 @@ pub(super) fn land(worktree: &mut Locked) -> Result<Report> {
 fn obstacle(Comparison { worktree, own, main, .. }: &Comparison, name: &str, work: Oid) -> Option<String> {
     // The agent may only be looking at one of the user's branches.
     let is_own_work = match worktree.kind() {
-        GitDir::Private => worktree.record.published == Some(work.to_string()),
+        GitDir::Private => worktree.record.published == Some(work),
         GitDir::Shared => refs::head_branch(own).is_some_and(|branch| worktree.is_agents_branch(own, main, &branch)),
     };
     if !is_own_work {

@@ -118,7 +118,7 @@ pub fn act_on_worktree(actor: Actor, name: Option<&str>, action: &Action, progre
     };
     let context = session.as_ref().map_or_else(|| actor.runtime().context(), |session| Ok(session.context.clone()))?;
     let (worktree, is_own) = target::find(&context, session.as_ref(), name)?;
-    // Or a half-done change would be shown as the work's state.
+    // An interrupted change is ended first, or its half-written files would be reported as work.
     if only_reads
         && worktree.was_cut_off()
         && let Some(mut locked) = worktree.lock_if_idle(&context)?
@@ -161,7 +161,8 @@ fn change(
     action: &Action,
     progress: Progress,
 ) -> Result<Report> {
-    let busy = || Error::new(ErrorKind::Busy, format!("a turn is running in {}. Wait for it to end", worktree.label()));
+    let busy =
+        || Error::new(ErrorKind::Busy, format!("a turn is running in {}", worktree.label())).hint("Wait for it to end");
     if let Some(session) = session.filter(|_| is_own) {
         session.require_no_subagents()?;
     }
@@ -177,14 +178,16 @@ fn change(
         return discard(locked, owner);
     }
     if locked.record.discarded.is_some() {
-        return Err(Error::input(format!("{} was discarded. Switch to it to get it back first", worktree.label())));
+        return Err(
+            Error::input(format!("{} was discarded", worktree.label())).hint("Switch to it to get it back first")
+        );
     }
     if !locked.is_ready() {
         locked.enter()?;
     }
     if *action != Action::Merge {
         let settled = checkpoint::settle(&locked)?;
-        // The holder's own next scan will no longer find these.
+        // This scan takes in the user's changes, so the holder's next scan would not report them.
         if let Some(holder) = &locked.record.holder {
             session::leave_notes(
                 context,
@@ -203,7 +206,7 @@ fn change(
     if *action != Action::Merge && report.is_done {
         locked.attempt("look at the files again", |locked| checkpoint::settle(locked).map(drop));
     }
-    // The holder's next turn is not told by the scan, which takes an action for nobody's change.
+    // A scan does not report what an action changed, so the holder gets a note.
     if let Some(holder) = locked.record.holder.as_ref().filter(|_| !is_own && report.is_done) {
         session::leave_notes(
             context,

@@ -252,10 +252,8 @@ pub(super) fn diff(comparison: &Comparison, wanted: &[String], is_to_apply: bool
         }
     }
     if bytes.is_empty() && left_out.is_empty() {
-        return Err(Error::input(format!(
-            "nothing has changed there. The changed files are: {}",
-            text::some_of(&names, 20)
-        )));
+        return Err(Error::input("nothing has changed there")
+            .hint(format!("The changed files are: {}", text::some_of(&names, 20))));
     }
     let mut text = if is_to_apply { String::new() } else { bytes.to_str_lossy().into_owned() };
     if !left_out.is_empty() {

@@ -17,12 +17,14 @@ pub(crate) fn find(context: &Context, session: Option<&Session>, given: Option<&
         (Some(given), ..) => by_name(context, session.is_some(), given)?,
         (None, Some(bound), _) => bound.worktree.clone(),
         (None, None, Some(_)) => {
-            return Err(Error::input("this session is in no project. Call switch_project, or give a worktree's name"));
+            return Err(
+                Error::input("this session is in no project").hint("Call switch_project, or give a worktree's name")
+            );
         }
         (None, None, None) => around_current_folder(context)?,
     };
     match bound.filter(|bound| bound.worktree.workdir == found.workdir) {
-        Some(bound) => bound.loss.map_or(Ok((found, true)), |loss| Err(Error::input(loss))),
+        Some(bound) => bound.loss.map_or(Ok((found, true)), |loss| Err(loss.error(&bound.worktree))),
         None => Ok((found, false)),
     }
 }
@@ -34,8 +36,9 @@ fn all(context: &Context) -> impl Iterator<Item = Worktree> {
 fn around_current_folder(context: &Context) -> Result<Worktree> {
     let here = paths::resolve(&std::env::current_dir().unwrap_or_default());
     let found = all(context).find(|worktree| here.starts_with(paths::resolve(&worktree.workdir)));
-    found
-        .ok_or_else(|| Error::input("this folder is in no worktree. Give one's name; `opencode-relay list` shows them"))
+    found.ok_or_else(|| {
+        Error::input("this folder is in no worktree").hint("Give one's name; `opencode-relay list` shows them")
+    })
 }
 
 fn by_name(context: &Context, is_for_agent: bool, given: &str) -> Result<Worktree> {
@@ -56,10 +59,9 @@ fn by_name(context: &Context, is_for_agent: bool, given: &str) -> Result<Worktre
     match matches[..] {
         [only] => Ok(only.clone()),
         [] if visible.is_empty() => Err(Error::input(format!("no worktree is named {given:?}, and there are none"))),
-        [] => Err(Error::input(format!("no worktree is named {given:?}. There are: {}", labels(&mut visible.iter())))),
-        _ => Err(Error::input(format!(
-            "{given:?} could mean {}. Give one of those",
-            labels(&mut matches.iter().copied())
-        ))),
+        [] => Err(Error::input(format!("no worktree is named {given:?}"))
+            .hint(format!("There are: {}", labels(&mut visible.iter())))),
+        _ => Err(Error::input(format!("{given:?} could mean {}", labels(&mut matches.iter().copied())))
+            .hint("Give one of those")),
     }
 }

@@ -29,7 +29,9 @@ pub enum OnConflict {
 pub(super) fn update(worktree: &mut Locked, session: Option<&str>, on_conflict: OnConflict) -> Result<Report> {
     let git_dir = worktree.git_dir();
     if git::is_mid_operation(&git_dir) {
-        return Err(Error::input("a merge, rebase or bisect is under way in the worktree. Finish or abort it first"));
+        return Err(
+            Error::input("a merge, rebase or bisect is under way in the worktree").hint("Finish or abort it first")
+        );
     }
     if worktree.project.fetch {
         let settings = Settings::of(&Git::at(&worktree.env, &worktree.record.main_copy))?;
@@ -67,9 +69,11 @@ pub(super) fn update(worktree: &mut Locked, session: Option<&str>, on_conflict: 
     let switch = FileSwitch::between(&merged.git, &comparison.own, &staged, [merged.files_before, merged.files.tree])?;
     if !switch.in_the_way.is_empty() {
         return Err(Error::input(format!(
-            "{label} would overwrite files that exist here, ignored or hidden from `git status`: {}. Nothing was changed. Move them, then update",
+            "{label} would overwrite files that exist here, ignored or hidden from `git status`: {}. \
+             Nothing was changed",
             text::some_of(&Vec::from_iter(&switch.in_the_way), 10)
-        )));
+        ))
+        .hint("Move them, then update"));
     }
     switch.stage(&merged.git, &mut transaction).map_err(|error| error.during("nothing was changed"))?;
     stage_index(&comparison, &merged, &index_copy, &mut transaction)?;
@@ -82,7 +86,7 @@ pub(super) fn update(worktree: &mut Locked, session: Option<&str>, on_conflict: 
     })?;
     worktree.notes.extend(submodules);
     if is_committed {
-        worktree.record.base_commit = Some(base.to_string());
+        worktree.record.base_commit = Some(base);
         worktree.attempt("record the new base", Locked::save);
         worktree.attempt("update the branch in the main copy", Locked::publish);
     }

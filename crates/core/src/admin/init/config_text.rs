@@ -67,7 +67,7 @@ fn folder_to_scan<'a>(context: &'a Context, found: &'a [PathBuf]) -> Option<&'a 
         .then_some(folder)
 }
 
-/// The projects that a list would put an end to.
+/// The scanned projects, which would be lost once the config lists projects.
 fn scanned(context: &Context) -> Vec<&Project> {
     let projects = &context.config.projects;
     let is_scanned = |project: &&Project| project.main_copy == projects.scan_dir.join(&project.id);

@@ -107,10 +107,8 @@ pub fn init(runtime: &Runtime, folders: &[PathBuf], dry_run: bool) -> Result<Ini
     let changed = || files.iter().filter(|file| file.change != FileUpdate::Unchanged);
     if let Some(file) = changed().find(|file| file.path.exists() && !os::is_writable(&file.path)) {
         let path = file.path.display();
-        return Err(Error::new(
-            ErrorKind::System,
-            format!("{path} is read-only. Make it writable, or add {plugin:?} to opencode's \"plugin\" lists yourself"),
-        ));
+        return Err(Error::new(ErrorKind::System, format!("{path} is read-only"))
+            .hint(format!("Make it writable, or add {plugin:?} to opencode's \"plugin\" lists yourself")));
     }
     changed().filter(|_| !dry_run).try_for_each(FileOutcome::write)?;
     Ok(Initialized { plugin, files, projects, notes, dry_run })
@@ -120,9 +118,8 @@ pub fn init(runtime: &Runtime, folders: &[PathBuf], dry_run: bool) -> Result<Ini
 fn spec(env: &Env) -> Result<String> {
     let root = install::root(env);
     if !root.join("plugin/server.js").is_file() {
-        return Err(Error::input(format!(
-            "this command is not inside an installation of {PACKAGE}. Run the one in the package's bin folder"
-        )));
+        return Err(Error::input(format!("this command is not inside an installation of {PACKAGE}"))
+            .hint("Run the one in the package's bin folder"));
     }
     let is_passing =
         root.iter().map(|name| name.to_string_lossy()).any(|name| name == "_npx" || name.starts_with("bunx-"));
@@ -130,10 +127,10 @@ fn spec(env: &Env) -> Result<String> {
         (false, _) => Ok(root.display().to_string()),
         // Only a registry has platform packages, so opencode can fetch it from there too.
         (true, false) => Ok(format!("{PACKAGE}@{VERSION}")),
-        (true, true) => Err(Error::input(
-            "this copy is in a cache that may be emptied, which would leave opencode unguarded. \
-             Install it with `npm install -g`, then run `opencode-relay init`",
-        )),
+        (true, true) => {
+            Err(Error::input("this copy is in a cache that may be emptied, which would leave opencode unguarded")
+                .hint("Install it with `npm install -g`, then run `opencode-relay init`"))
+        }
     }
 }
 
@@ -143,10 +140,8 @@ fn projects_under(context: &Context, text: &str) -> Result<Vec<FoundProject>> {
     let draft = scratch.path().join("config.toml");
     files::write(&draft, text)?;
     let config = config::load(&draft, &context.home).map_err(|_| {
-        Error::input(format!(
-            "{} lists its projects in a way that cannot be added to. Add them there yourself",
-            context.config_file.display()
-        ))
+        Error::input(format!("{} lists its projects in a way that cannot be added to", context.config_file.display()))
+            .hint("Add them there yourself")
     })?;
     Ok(project::all(&config)?
         .into_iter()

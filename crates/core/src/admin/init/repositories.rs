@@ -30,9 +30,10 @@ pub(super) fn find(
         let inside = if inside.is_empty() { search.around(&folder).into_iter().collect() } else { inside };
         if inside.is_empty() {
             return Err(Error::input(format!(
-                "{} is no git repository that can be a project, and holds none. Give one that is",
+                "{} is no git repository that can be a project, and holds none",
                 folder.display()
-            )));
+            ))
+            .hint("Give one that is"));
         }
         found.extend(inside);
     }

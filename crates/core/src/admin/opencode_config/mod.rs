@@ -42,7 +42,7 @@ impl OpencodeConfig {
         present.into_iter().map(SettingsFile::read).collect::<Result<_>>().map(Self)
     }
 
-    /// The file in which a new entry hides none of the user's, and is hidden by none.
+    /// The file whose plugin list opencode uses, so that a new entry neither hides the user's nor is hidden.
     pub fn deciding(&self) -> &SettingsFile {
         self.0.iter().rfind(|file| file.value("plugin").is_some()).unwrap_or(&self.0[self.0.len() - 1])
     }

@@ -33,7 +33,7 @@ pub(crate) struct PluginEntry<'a> {
 impl SettingsFile {
     pub(super) fn read(path: PathBuf) -> Result<Self> {
         let unusable = |cause: &str| {
-            Error::new(ErrorKind::Config, format!("{}: {cause}. Mend it, then try again", path.display()))
+            Error::new(ErrorKind::Config, format!("{}: {cause}", path.display())).hint("Mend it, then try again")
         };
         if path.metadata().is_ok_and(|file| file.len() > LARGEST_FILE) {
             return Err(unusable(&format!("it is larger than the limit of {} MiB", LARGEST_FILE >> 20)));

@@ -113,9 +113,8 @@ impl<'a> Observer<'a> {
             watched::search(audit.settings.watched_files.iter().map(String::as_str), &audit.project, &audit.home)?;
         if found.is_cut_short {
             let (files, entries) = (watched::MOST_FILES, watched::MOST_ENTRIES);
-            return Err(Error::input(format!(
-                "watched_files matches over {files} files, or searches over {entries}. Make its globs narrower"
-            )));
+            return Err(Error::input(format!("watched_files matches over {files} files, or searches over {entries}"))
+                .hint("Make its globs narrower"));
         }
         let mut all = BTreeMap::new();
         for path in found.files {

@@ -1,4 +1,4 @@
-//! `explain`: puts calls before the real judge, and records nothing of them.
+//! `explain`: runs the real guard on a call, and records nothing.
 
 use std::path::{Path, PathBuf};
 
@@ -23,7 +23,7 @@ use crate::session::{Bound, Session};
 
 pub use crate::access::policy::Rule;
 
-/// The name of a session or a worktree that is only supposed.
+/// The name of the made-up session or worktree of a dry run.
 const SUPPOSED: &str = "example";
 
 pub enum Subject {
@@ -150,7 +150,7 @@ fn judge_all(
     let judge = Judge::new(session, bound);
     let (calls, touches) = match subject {
         Subject::Path(text) | Subject::Command(text) if text.trim().is_empty() => {
-            return Err(Error::input("there is nothing to explain. Give a path, or a command with --command"));
+            return Err(Error::input("there is nothing to explain").hint("Give a path, or a command with --command"));
         }
         Subject::Path(spelt) => {
             let path = judge.mend(spelt);

@@ -113,7 +113,7 @@ impl Waiting {
     }
 }
 
-/// `None` if it takes more patience.
+/// `None` if it would have to wait, and `patience` does not allow that.
 fn verdict(caller: &Caller, call: &ToolCall, patience: Patience) -> Option<Verdict> {
     if let Some(reason) = super::configure::missing_permissions(caller, &call.tool) {
         return Some(Verdict::Deny(reason));
@@ -224,7 +224,7 @@ impl<'a> Judge<'a> {
         }
     }
 
-    /// Takes every step. Also returns whether the arguments alone account for the outcome.
+    /// Runs every check. Also returns whether the arguments alone, and no file's state, decided the outcome.
     fn examine(session: &'a Session, bound: Option<&'a Bound>, call: &ToolCall) -> Result<(Self, bool)> {
         let mut judge = Self::new(session, bound);
         judge.arguments(call)?;
@@ -292,7 +292,7 @@ impl<'a> Judge<'a> {
         let intents = effects::intents(call);
         let loss = self
             .bound
-            .and_then(|bound| bound.loss.clone())
+            .and_then(|bound| Some(bound.loss?.error(&bound.worktree).to_string()))
             .or_else(|| running_turn::displacement(self.session, self.policy.worktree));
         if let Some(loss) = loss.filter(|_| !intents.is_empty() || call.kind() == Kind::Shell) {
             self.objection = Some(format!("{loss}."));
@@ -312,7 +312,8 @@ impl<'a> Judge<'a> {
         self.object_to_unread((!objections.is_empty()).then(|| objections.join("\n")));
     }
 
-    /// Looks at the files that the session follows. Returns how sure the call has to be of the rest, if it changes any.
+    /// Looks at the files that the session follows. If the call may change files, returns which changes to look for in
+    /// the rest.
     fn look_for_users_changes(&self) -> Option<ChangesToCatch> {
         let (targets, to_catch) = match &self.effect {
             CallEffect::Nothing => return None,

@@ -11,7 +11,7 @@ use crate::access::policy::Zone;
 use crate::model::tool_call::{Args, ToolCall};
 
 const PATH_WORDS: &[&str] = &["path", "file", "dir", "folder", "cwd"];
-/// Under such a key even a whole path is only talked about.
+/// The value of such a key is prose, even if it looks like a path.
 const TEXT_WORDS: &[&str] = &[
     "content",
     "text",

@@ -57,7 +57,7 @@ impl Patterns {
                 GlobBuilder::new(&glob).literal_separator(true).case_insensitive(!cfg!(target_os = "linux")).build();
             built.map(|glob| _ = globs.add(glob)).map_err(|error| {
                 let (glob, cause) = (text::shortened(&glob, 200), error.kind());
-                Error::new(ErrorKind::Config, format!("the glob {glob:?} cannot be used ({cause}). Correct it"))
+                Error::new(ErrorKind::Config, format!("the glob {glob:?} cannot be used ({cause})")).hint("Correct it")
             })
         };
         for pattern in patterns {
@@ -87,10 +87,8 @@ impl Patterns {
         result.searches.sort();
         result.searches.dedup();
         result.globs = globs.build().map_err(|_| {
-            Error::new(
-                ErrorKind::Config,
-                "the globs are too many or too intricate to compile. Use fewer or simpler ones",
-            )
+            Error::new(ErrorKind::Config, "the globs are too many or too intricate to compile")
+                .hint("Use fewer or simpler ones")
         })?;
         Ok(result)
     }

@@ -93,5 +93,5 @@ pub(crate) fn find<'a>(context: &'a Context, id: &str) -> Result<&'a Project> {
         Some(nearest) => format!("The nearest is `{nearest}`; list_project shows them all"),
         None => "There are none yet; add one with register_project".into(),
     };
-    Err(Error::input(format!("no project has the id {:?}. {next_step}", text::shortened(id, 100))))
+    Err(Error::input(format!("no project has the id {:?}", text::shortened(id, 100))).hint(next_step))
 }

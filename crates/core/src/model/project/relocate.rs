@@ -67,10 +67,8 @@ fn carry(source: &Path, target: &Path) -> Result<()> {
     let (draft, before) = (beside(target, "arriving"), inventory(source)?);
     copy::folder(source, &draft)?;
     if inventory(source)? != before {
-        return Err(Error::new(
-            ErrorKind::Busy,
-            "it changed while it was being copied. Stop what writes to it, then try again",
-        ));
+        return Err(Error::new(ErrorKind::Busy, "it changed while it was being copied")
+            .hint("Stop what writes to it, then try again"));
     }
     // The original is deleted next, so the copy has to survive a power cut.
     #[cfg(unix)]

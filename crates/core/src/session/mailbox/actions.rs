@@ -89,9 +89,8 @@ pub fn agent_comm(caller: &Caller, request: &Request) -> Result<MailReport> {
     let mailbox = Mailbox::open(&caller.runtime)?;
     let name = request.name.as_deref().filter(|name| request.action == MailAction::Identify && !name.trim().is_empty());
     if caller.is_subagent() && (request.action == MailAction::Send || name.is_some()) {
-        return Err(Error::input(
-            "a subagent cannot send messages or choose a name. Put it in your result, and leave that to the main session",
-        ));
+        return Err(Error::input("a subagent cannot send messages or choose a name")
+            .hint("Put it in your result, and leave that to the main session"));
     }
     let (agent, record) = mailbox.enrol(caller, |_, record| Ok(record.clone()))?;
     match request.action {
@@ -107,9 +106,10 @@ pub fn agent_comm_from_terminal(runtime: &Runtime, cwd: &Path, request: &Request
     if is_in_opencode || is_state_hidden(runtime) {
         return Err(Error::new(
             ErrorKind::Input,
-            "this command is for a person's own terminal: from inside opencode, or without access to the state \
-             folder, it does nothing. An agent uses its agent_comm tool instead",
-        ));
+            "this command is for a person's own terminal: from inside opencode, or without access to the \
+             state folder, it does nothing",
+        )
+        .hint("An agent uses its agent_comm tool instead"));
     }
     Viewer { mailbox: &Mailbox::open(runtime)?, own: None }.run(request, || Sender::CommandLine(cwd))
 }
@@ -127,7 +127,7 @@ fn identify(agent: &Agent, name: Option<&str>) -> Result<Identity> {
     let mailbox = &agent.mailbox;
     let note = name.map(|name| mailbox.give_name(agent, name)).transpose()?.flatten();
     let identifier = mailbox.identifier(agent, &agent.record().unwrap_or_default());
-    // A chat's user is not at this machine, and someone else may be.
+    // A chat does not use the clipboard: it belongs to whoever sits at this machine.
     let is_copied = mailbox.circle.is_terminal() && clipboard::copy(&mailbox.context.env, &identifier);
     Ok(Identity { identifier, terminal: terminals::own_address(mailbox), is_copied, note })
 }

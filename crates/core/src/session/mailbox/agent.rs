@@ -91,9 +91,8 @@ impl Mailbox {
         context.secure_state()?;
         let value = agent.update(|record| {
             if !record.session.is_empty() && record.session != session {
-                return Err(Error::input(
-                    "by rare chance another session has this one's identifier. Start a new session",
-                ));
+                return Err(Error::input("by rare chance another session has this one's identifier")
+                    .hint("Start a new session"));
             }
             if let Some(directory) = &caller.directory {
                 record.directory = paths::absolute(directory, &context.home, &context.home);

@@ -142,7 +142,7 @@ impl Courier {
                 return Ok(Delivery::default());
             }
             if envelope::is_message(&prompt.text) {
-                // Typed into the terminal, so it carries no count: this agent's message and that answer make two.
+                // A message typed into the terminal has no count of messages in a row, so it counts as the second.
                 record.chain = record.chain.saturating_add(2);
                 agent.conversation().add(Speaker::Message, &prompt.text)?;
                 let is_plan = agent.mailbox.settings().wake_mode == WakeMode::Plan && !was_busy;
@@ -152,7 +152,7 @@ impl Courier {
                 (record.chain, record.mode) = (0, prompt.mode.clone());
                 agent.conversation().add(Speaker::User, &prompt.text)?;
             }
-            // The running turn's next request would pass for proof that this prompt was stored.
+            // In a running turn, the next request does not prove that this prompt was stored.
             let batch = if was_busy { Vec::new() } else { next_batch(agent, others)? };
             courier.enter(agent, &batch)?;
             Ok(delivery(&batch, record))
@@ -346,7 +346,7 @@ fn is_orphan(agent: &Agent, entry: &InboxEntry) -> bool {
     entry.holder.as_ref().is_some_and(|(courier, _)| !presence::is_alive(&agent.mailbox, courier))
 }
 
-/// Nothing overtakes a message that is in doubt.
+/// Later messages wait until it is known whether an earlier one arrived.
 fn next_batch(agent: &Agent, entries: Vec<InboxEntry>) -> Result<Vec<(InboxEntry, Message)>> {
     let in_order = entries.into_iter().take_while(|entry| !is_orphan(agent, entry));
     inbox::batch(in_order.filter(|entry| entry.holder.is_none()), ROOM_IN_A_TURN, |_| true)

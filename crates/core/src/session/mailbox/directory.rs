@@ -114,16 +114,14 @@ impl Mailbox {
     /// An earlier name goes on working, so that answers still arrive. Returns a note if the name changed hands.
     pub(super) fn give_name(&self, agent: &Agent, wanted: &str) -> Result<Option<String>> {
         let name = parse_name(wanted).ok_or_else(|| {
-            Error::input(format!(
-                "{:?} cannot be a name. Use up to {LONGEST_NAME} letters, digits, `-` and `_`",
-                text::shortened(wanted, 60)
-            ))
+            Error::input(format!("{:?} cannot be a name", text::shortened(wanted, 60)))
+                .hint(format!("Use up to {LONGEST_NAME} letters, digits, `-` and `_`"))
         })?;
         let _lock = self.lock_circle()?;
         let holder = self.known(&name).or_else(|| self.named(&self.circle, &name));
         let holder = holder.filter(|(holder, _)| holder.handle != agent.handle);
         if holder.as_ref().is_some_and(|(holder, record)| holder.handle == name || !record.hosts.is_empty()) {
-            return Err(Error::input(format!("another agent is called {PREFIX}{name}. Choose a different name")));
+            return Err(Error::input(format!("another agent is called {PREFIX}{name}")).hint("Choose a different name"));
         }
         files::replace_synced(&self.name_file(&self.circle, &name), &agent.handle, 0o600)?;
         agent.update(|record| Ok(record.name.replace(name)))?;

@@ -19,13 +19,13 @@ const RESERVED: [(&str, char, &[&str]); 2] = [
 pub(super) fn body(message: &str) -> Result<String> {
     if message.len() > LARGEST_MESSAGE {
         return Err(Error::input(format!(
-            "nothing was sent: the message is too long. The limit is {LARGEST_MESSAGE} bytes. Put the text in a \
-             file, and send its path"
-        )));
+            "nothing was sent: the message is too long. The limit is {LARGEST_MESSAGE} bytes"
+        ))
+        .hint("Put the text in a file, and send its path"));
     }
     let body = defused(&plain(message));
     if body.trim().is_empty() {
-        return Err(Error::input("nothing was sent: `message` is empty. Give the text to send"));
+        return Err(Error::input("nothing was sent: `message` is empty").hint("Give the text to send"));
     }
     Ok(body.trim_start_matches('\n').trim_end().into())
 }

@@ -143,11 +143,9 @@ impl Inbox {
     pub fn add(&self, id: &str, draft: Draft) -> Result<()> {
         let entries = self.list()?;
         if entries.len() >= LONGEST_QUEUE {
-            let message = format!(
-                "nothing was sent: {LONGEST_QUEUE} messages are waiting for that agent, which is the limit. \
-                 Try again after its next turn"
-            );
-            return Err(Error::new(ErrorKind::Busy, message));
+            let cause =
+                format!("nothing was sent: {LONGEST_QUEUE} messages are waiting for that agent, which is the limit");
+            return Err(Error::new(ErrorKind::Busy, cause).hint("Try again after its next turn"));
         }
         let path = self.folder.join(format!("{}.{id}", entries.last().map_or(1, |last| last.number + 1)));
         draft.0.persist(&path).map_err(|failure| failure.error).at(&path)

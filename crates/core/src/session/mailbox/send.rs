@@ -85,10 +85,11 @@ pub(super) fn send(mailbox: &Mailbox, sender: &Sender, to: &Recipient, body: &st
         return Err(Error::new(
             ErrorKind::Input,
             format!(
-                "nothing was sent: agents have exchanged {limit} messages in a row with no word from a person, which \
-                 is the limit. Stop, and tell the user where things stand. Their next message lets you go on"
+                "nothing was sent: agents have exchanged {limit} messages in a row with no word from a person, \
+             which is the limit"
             ),
-        ));
+        )
+        .hint("Stop, and tell the user where things stand. Their next message lets you go on"));
     }
     match to {
         Recipient::Agent(agent, record) => post(mailbox, sender, (agent, record), body, wait),
@@ -104,7 +105,7 @@ fn post(mailbox: &Mailbox, sender: &Sender, to: (&Agent, &AgentRecord), body: &s
     let message = Message::new(sender.agent().map(|agent| agent.handle.clone()), from, sender.chain(), text);
 
     let draft = agent.inbox().draft(&message)?;
-    // Under one lock with the look at its state, so a turn that ends meanwhile either sees the message or is rung.
+    // Queueing and reading the state share a lock, so a turn that ends meanwhile sees the message or is woken.
     let lock = agent.lock()?;
     let record = agent.record().ok_or_else(|| Error::input("nothing was sent: that session has just been deleted"))?;
     agent.inbox().add(&id, draft)?;

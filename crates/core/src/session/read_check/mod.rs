@@ -32,7 +32,7 @@ pub(crate) const LEDGER_FOLDER: &str = "seen";
 const TIME_FOR_A_SAVE: Duration = Duration::from_secs(1);
 const NAMES_IN_NOTICE: usize = 15;
 
-/// One session's dealings with files.
+/// The read check for one session.
 pub(crate) struct Edits<'a> {
     session: &'a Session,
     worktree: Option<&'a Worktree>,
@@ -66,7 +66,7 @@ impl<'a> Edits<'a> {
             Author::Call(call) if self.is_own(call) => Whose::Own,
             Author::Job => Whose::Own,
             _ => {
-                // The checkpoint has to start from this version, or undo would take the change along.
+                // A scan has to record this version first, or undo would also revert the user's change.
                 running_turn::require_scan(self.session);
                 Whose::Others
             }
@@ -128,7 +128,7 @@ impl<'a> Edits<'a> {
             };
             let just_now = changed_in_this_turn().then_some(Some(file.version));
             let before = file.before_users_change.as_deref().copied().or(just_now);
-            // A change of mode alone, or one that was taken back, is none.
+            // A change of mode alone, or a change that was reverted, does not count.
             if let Some(before) =
                 before.filter(|before| before.is_none_or(|before| before.id != contents.look_at(path, &stat).id))
             {
@@ -151,7 +151,7 @@ impl<'a> Edits<'a> {
             }
             let shown = spelt.display();
             let Some(now) = Content::of(path) else {
-                // There is nothing to read, so saying it once has to do.
+                // A deleted file cannot be read, so one refusal is enough.
                 let was_followed = ledger.entries.contains_key(path) && view.is_stale();
                 ledger.put(path, None);
                 return was_followed.then(|| {
@@ -212,7 +212,7 @@ impl<'a> Edits<'a> {
         });
     }
 
-    /// Whatever has changed up to now is not the coming command's doing. Nor does it make a file its own by touching it.
+    /// Records what has changed so far, so that none of it is credited to the coming command.
     pub fn before_command(&self, targets: &[PathBuf]) {
         with_ledger(self.session, |ledger| {
             ledger.refresh_all(|path| self.whose(path));

@@ -49,7 +49,7 @@ pub(crate) struct LoggedCall {
     pub left: Vec<(String, u32, String)>,
 }
 
-/// An instant, as the file system tells time.
+/// Two file times that enclose an instant.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub(crate) struct Now {
     /// No file that changes from now on has an earlier time.
@@ -159,7 +159,7 @@ impl Log {
         let mut call = LoggedCall { session: session.map(Into::into), ..LoggedCall::default() };
         self.begin(&mut call)?;
         let outcome = work();
-        // Without its end, some of the changes pass for the user's, which costs the agent a read.
+        // If the end is not logged, some changes count as the user's, which only costs the agent a read.
         _ = self.end(&mut call).inspect_err(|error| tracing::warn!(%error, "an action's end was not logged"));
         outcome
     }

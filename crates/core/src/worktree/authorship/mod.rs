@@ -1,7 +1,7 @@
 //! Who changed a file. Checkpoints, read before edit and cleanup all ask here.
 //!
 //! A change is the agent's if one of its calls was running at the file's time, or if one of its background jobs is
-//! known to write that file. Any other change is the user's: a wrong guess that way round destroys nothing.
+//! known to write that file. Any other change is the user's: if that is wrong, nothing is destroyed.
 
 mod first_format;
 mod log;

@@ -37,7 +37,7 @@ impl Contents {
         let with_kept = |(git_dir, _): (PathBuf, _)| (git_dir.clone(), objects::folder(worktree, &git_dir));
         let git_dirs = worktree.repositories().into_iter().map(with_kept).collect();
         // The length of a recorded commit id tells it without opening the repository.
-        let format = worktree.record.base_commit.as_deref().and_then(git::id).map(|id| id.object_format().into());
+        let format = worktree.record.base_commit.map(|id| id.object_format().into());
         let (folder, (written, unsynced)) = (worktree.checkpoints().join("contents"), Default::default());
         Self { folder, git_dirs, format: format.unwrap_or_default(), written, unsynced }
     }

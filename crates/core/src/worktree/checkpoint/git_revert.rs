@@ -130,10 +130,10 @@ impl<'a> GitReverter<'a> {
             objects::bring_back(self.worktree, &self.git_dir)?;
         }
         match commits.clone().find(|id| !odb.exists(*id)) {
-            Some(id) => Err(Error::new(
-                ErrorKind::State,
-                format!("git no longer has the commit {id}, so nothing was changed. Fetch it, then try again"),
-            )),
+            Some(id) => {
+                Err(Error::new(ErrorKind::State, format!("git no longer has the commit {id}, so nothing was changed"))
+                    .hint("Fetch it, then try again"))
+            }
             None => Ok(()),
         }
     }

@@ -63,7 +63,7 @@ impl GitState {
     }
 }
 
-/// A state, with what tells cheaply that it still holds.
+/// A state, with the fingerprints that show whether it is still current.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Observed {
     /// The git directory, below the worktree's own.
@@ -153,7 +153,7 @@ pub(super) fn observe(
     }
 
     let index_path = git_dir.join("index");
-    // Without its time of change, which our own second name for it moves.
+    // It leaves out the time of change, which our own hard link moves.
     let index_print =
         Stat::of(&index_path).at(&index_path)?.map_or(0, |stat| fingerprint(&Stat { changed: (0, 0), ..stat }));
     let index = match known.filter(|known| known.index_print == index_print) {
@@ -185,7 +185,7 @@ fn keep_files(folder: &Path, names: &[&str], contents: &Contents) -> Result<File
     Ok(kept)
 }
 
-/// git never writes an index in place, so a second name keeps this one for free.
+/// git never writes an index in place, so a hard link keeps this version.
 pub(super) fn keep_index(worktree: &Locked, git_dir: &Path, file: &Path, contents: &Contents) -> Result<Option<u64>> {
     let draft = indexes(worktree).join("draft");
     files::remove(&draft)?;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
+use git2::Oid;
 use serde::{Deserialize, Serialize};
 
 use sys::{At, Error, ErrorKind, Result, files};
@@ -33,7 +34,8 @@ pub(crate) struct Checkpoint {
     #[serde(default, skip_serializing)]
     not_kept: Vec<String>,
     /// HEAD at the turn's start.
-    pub head: Option<String>,
+    #[serde(default, with = "git::stored_id")]
+    pub head: Option<Oid>,
     /// For an undo: the checkpoints that it took back.
     pub undoes: Vec<u32>,
     pub is_undone: bool,
@@ -135,7 +137,7 @@ impl Journal {
     }
 
     /// Adds to the turn's checkpoint if that is the last one, and otherwise starts one. `head` is that before the changes.
-    pub(super) fn add(&mut self, turn: TurnLabel, head: Option<String>, mut changes: Changes) -> Result<()> {
+    pub(super) fn add(&mut self, turn: TurnLabel, head: Option<Oid>, mut changes: Changes) -> Result<()> {
         let mut left_out = std::mem::take(&mut changes.left_out);
         let last = self.checkpoints.last().filter(|_| self.last_turn().as_ref() == Some(&turn));
         let earlier =

@@ -1,4 +1,4 @@
-//! Second names for a repository's object files, so that no `git gc` takes a commit or a blob from a checkpoint.
+//! Hard links to a repository's object files, so that no `git gc` takes a commit or a blob from a checkpoint.
 //!
 //! A ref would do that too, but could be pushed, and would show in `git log --all`.
 
@@ -75,7 +75,7 @@ pub(super) fn bring_back(worktree: &Worktree, git_dir: &Path) -> Result<()> {
         .try_for_each(|name| copy::link(&ours.join(name), &gits.join(name)).at(&gits))
 }
 
-/// Our files that git dropped before that time. Losing a name is a file's last change.
+/// Our links to files that git deleted before that time. Deleting a link sets the file's time of change.
 pub(super) fn dropped_before(worktree: &Worktree, time: SystemTime) -> Result<Vec<PathBuf>> {
     let mut dropped = Vec::new();
     for (git_dir, _) in worktree.repositories() {

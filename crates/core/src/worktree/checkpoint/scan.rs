@@ -88,10 +88,8 @@ pub(crate) fn scan(
     copies: Copies,
 ) -> Result<Scan> {
     if !worktree.workdir.is_dir() {
-        return Err(Error::new(
-            ErrorKind::State,
-            format!("{} is gone. Call switch_project to get it back", worktree.workdir.display()),
-        ));
+        return Err(Error::new(ErrorKind::State, format!("{} is gone", worktree.workdir.display()))
+            .hint("Call switch_project to get it back"));
     }
     let coverage = Coverage::new(context, worktree);
     let (exclude_files, indexes) = coverage.rules();
@@ -156,7 +154,7 @@ impl Scanner<'_> {
         };
         let listings = parallel::map(&known, (known.len() * FILES_PER_BATCH / files.max(1)).max(1), || Ok(()), look)?;
         for (path, listing) in listings.into_iter().flatten() {
-            // Parents come first, so one that is gone has taken this folder along.
+            // Parents come first, so this folder was already dropped if its parent is gone.
             if self.scan.snapshot.folders.contains_key(&path) {
                 let mut pending = vec![(path, listing, true)];
                 while let Some((path, listing, counts)) = pending.pop() {
@@ -229,7 +227,7 @@ impl Scanner<'_> {
             let listing = is_new_folder.then(|| listing::list(&self.root.join(paths::from_bytes(&inner)))).flatten();
             let is_unreadable = is_new_folder && listing.is_none();
             if is_unreadable {
-                // Nothing in this folder will show when that one is opened up.
+                // This folder's fingerprint will not change when the unreadable one becomes readable.
                 new.fingerprint = 0;
                 self.scan.snapshot.left_out.insert(inner.clone(), NotKept::Unreadable);
             }

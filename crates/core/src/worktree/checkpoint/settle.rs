@@ -1,4 +1,4 @@
-//! Scans, files each change under whoever made it, and starts afresh from there.
+//! Scans, adds the agent's changes to their turns' checkpoints, and saves the new snapshot.
 
 use std::cell::LazyCell;
 use std::collections::BTreeMap;
@@ -60,8 +60,8 @@ pub(crate) fn settle(worktree: &Locked) -> Result<Settled> {
     sorter.sort_files(&mut scan)?;
     let Sorter { by_turn, mut by_user, .. } = sorter;
     contents.sync()?;
-    let head = known.first().and_then(|top| top.state.commit()).map(|id| id.to_string());
-    by_turn.into_values().try_for_each(|(turn, changes)| journal.add(turn, head.clone(), changes))?;
+    let head = known.first().and_then(|top| top.state.commit());
+    by_turn.into_values().try_for_each(|(turn, changes)| journal.add(turn, head, changes))?;
 
     let is_same_holder = earlier.is_some() && scan.snapshot.holder == worktree.record.holder;
     if !is_same_holder {
@@ -86,7 +86,7 @@ pub(crate) fn settle(worktree: &Locked) -> Result<Settled> {
     Ok(Settled { changed_by_user })
 }
 
-/// A new holder has seen nothing, so nothing is news to it.
+/// A new holder has seen no file yet, so no change has to be reported to it.
 fn hand_over(snapshot: &mut Snapshot, holder: Option<String>) {
     snapshot.holder = holder;
     let marked = snapshot

@@ -43,7 +43,7 @@ pub(crate) fn undo(worktree: &Locked, session: Option<&str>, back_to: Option<u32
     if back_to
         .is_some_and(|number| !journal.checkpoints.iter().filter(is_turn).any(|checkpoint| checkpoint.number == number))
     {
-        return Err(Error::input("there is no checkpoint of that number. The checkpoints action lists them"));
+        return Err(Error::input("there is no checkpoint of that number").hint("The checkpoints action lists them"));
     }
     let comparison = journal.checkpoints.iter().filter(is_turn).filter(|checkpoint| !checkpoint.is_undone);
     let Some(last) = comparison.clone().next_back() else { return Ok(None) };

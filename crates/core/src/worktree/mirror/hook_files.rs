@@ -29,7 +29,7 @@ pub(super) fn bring_in(sources: &[PathBuf], from: &Path, to: &Path, hashes: &mut
             continue;
         };
         let present = present.as_ref().map(HookFile::hash);
-        // It follows again after its record was lost.
+        // A file whose recorded hash was lost is kept in step again.
         if present == wanted.as_ref().map(HookFile::hash) {
             hashes.extend(present.map(|hash| (name.clone(), hash)));
         }

@@ -183,7 +183,7 @@ fn own_settings(source: &Repository, settings: &Settings, files_at: Option<&Path
     let is_sha256 = source.object_format() == ObjectFormat::Sha256;
     own.push(Setting::new("core.repositoryformatversion", if is_sha256 { "1" } else { "0" }));
     own.extend(is_sha256.then(|| Setting::new("extensions.objectformat", "sha256")));
-    // The older way to name a promisor remote, in today's form, which needs no extension.
+    // Turns the older way to name a promisor remote into today's, which needs no extension.
     let promisor = settings.get("extensions.partialclone").map(String::from_utf8_lossy);
     own.extend(promisor.map(|remote| Setting::new(&format!("remote.{remote}.promisor"), "true")));
     own

@@ -27,8 +27,9 @@ fn cmux<'a>(env: &Env, args: &[&str]) -> Program<'a> {
 }
 
 fn json(program: Program) -> Result<Value> {
-    serde_json::from_slice(&program.checked()?.stdout)
-        .map_err(|_| Error::new(ErrorKind::System, "cmux did not answer in JSON. Version 0.60 or later is needed"))
+    serde_json::from_slice(&program.checked()?.stdout).map_err(|_| {
+        Error::new(ErrorKind::System, "cmux did not answer in JSON").hint("Version 0.60 or later is needed")
+    })
 }
 
 /// The `ws:N/surf:M` of the surface that a host recorded.
@@ -96,9 +97,8 @@ impl Target {
                 screen::ends_like_opencode(&screen) && matches!(screen::showing(&screen), EmptyPrompt | Draft)
             };
             if index > 0 && !takes_text(self.screen(0)?) {
-                let message =
-                    "the message was only partly typed, and not submitted: the prompt went away. Tell the user";
-                return Err(Error::new(ErrorKind::Busy, message));
+                let cause = "the message was only partly typed, and not submitted: the prompt went away";
+                return Err(Error::new(ErrorKind::Busy, cause).hint("Tell the user"));
             }
             self.run("send", &["--", piece])?;
         }

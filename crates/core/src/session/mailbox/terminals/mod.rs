@@ -191,9 +191,8 @@ impl Pane {
         // Two senders would otherwise both find the prompt empty.
         let _lock = Lock::wait(&mailbox.folder("typing"), Mode::Exclusive, 3 * TIME_TO_DRAW, "typing a message")?;
         let refuse = |outcome: &str, showing: Showing| {
-            let message =
-                format!("{outcome}: {} {}. Tell the user, or try again later", self.address, showing.obstacle());
-            Err(Error::new(ErrorKind::Busy, message))
+            let cause = format!("{outcome}: {} {}", self.address, showing.obstacle());
+            Err(Error::new(ErrorKind::Busy, cause).hint("Tell the user, or try again later"))
         };
         match self.showing()? {
             Showing::EmptyPrompt => {}
