@@ -84,6 +84,11 @@ export async function work(bench, tree, id, hasTargets) {
   }
   ratioRow(`A changing turn's start and end, ${tree.label}`, median(changing), "`git add -A && git write-tree`, twice", median(gits), hasTargets ? 2 : undefined);
   ratioRow(`A reading turn's, ${tree.label}`, median(reading), "the same, once", median(gits) / 2, hasTargets ? 1 : undefined);
+  // While the model thinks, the user may save a file, so the next command that can write waits for a scan.
+  await bench.say(id);
+  const [afterPause, once] = await race(11, [{ before: () => sleep(100), run: () => bench.call(id, "bash", { command: "make" }, () => "") }, { before: () => sleep(100), run: snapshot }]);
+  await bench.idle(id);
+  ratioRow(`A command's hooks after a pause, ${tree.label}`, afterPause, "the same, once", once, hasTargets ? 2 : undefined);
 
   for (const folder of [workdir, peer]) bench.git(folder, "commit", "-qam", "work", "--allow-empty");
   bench.git(tree.main, "commit", "-qm", "the base moves on", "--allow-empty");
