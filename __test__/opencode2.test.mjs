@@ -1,7 +1,6 @@
 // What only opencode 2 has: `execute`, background commands, and one server for many sessions.
 
 import fs from "node:fs";
-import path from "node:path";
 import test from "ava";
 import { ToolCalls } from "../plugin/v2-calls.js";
 import { eventually } from "./messages/agents.mjs";
@@ -13,7 +12,6 @@ import { lines } from "./support/samples.mjs";
 import { says, scriptWriting } from "./support/sandbox.mjs";
 import { startServer } from "./support/server.mjs";
 import { bash, call, play, SWITCH } from "./support/steps.mjs";
-import { ownFolder } from "./support/worktrees.mjs";
 
 const nested = (tool, args) => call("execute", { code: `return await tools.opencode.${tool}(${JSON.stringify(args)})` });
 const workdirOf = ([switched]) => JSON.parse(switched).workdir;
@@ -157,7 +155,6 @@ test("a background command is confined, its late output is shortened, and its co
 
   // Its end wakes the session, with no prompt.
   session.steps.push(call("write", { filePath: "a.txt", content: "blind" }), call("worktree", { action: "undo" }));
-  await eventually(() => !fs.existsSync(`${ownFolder(home, { name: path.basename(workdir) })}/checkpoints/turn`));
   put(home.tmp, { go: "" });
   await eventually(() => session.steps.length === 0);
   await session.idle();

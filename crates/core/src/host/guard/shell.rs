@@ -35,9 +35,10 @@ pub(super) fn judge(judge: &mut Judge, call: &ToolCall) -> Result<()> {
             reading.touches.iter().for_each(|touch| check(judge, touch, backend));
             shared_git::judge(judge, &reading.git);
             let targets: Vec<_> = effects::written(&reading).collect();
-            // opencode 2 can run a whole command in the background.
+            // opencode 2 can run a whole command in the background, for hours. A file that exists already may be
+            // saved by the user meanwhile, so only the new ones count as the job's.
             let job = match call.args.get("background").is_some_and(|flag| flag == true) {
-                true => Some(targets.clone()),
+                true => Some(targets.iter().filter(|target| !target.exists()).cloned().collect()),
                 false => reading.job.as_ref().map(|files| files.iter().map(|file| paths::resolve(file)).collect()),
             };
             judge.effect = match reading.may_write {
