@@ -26,7 +26,8 @@ fn no_import_goes_up() {
     for file in sources(&root).iter().filter(|file| !file.ends_with("tests.rs")) {
         let name = file.strip_prefix(&root).unwrap();
         let Some(own) = LAYERS.iter().position(|layer| name.starts_with(layer)) else {
-            assert!(["lib.rs", "layers.rs", "testing.rs"].map(Path::new).contains(&name), "{name:?} is in no layer");
+            let outside = ["lib.rs", "layers.rs", "testing.rs", "testing"];
+            assert!(outside.iter().any(|start| name.starts_with(start)), "{name:?} is in no layer");
             continue;
         };
         let depth = name.components().count() - usize::from(name.ends_with("mod.rs"));

@@ -8,6 +8,8 @@ mod host;
 mod layers;
 mod model;
 mod session;
+#[cfg(all(test, target_os = "linux"))]
+mod testing;
 mod worktree;
 pub use sys::{Error, ErrorKind, Result};
 

@@ -247,3 +247,6 @@ fn identity(env: &Env, folder: &Path) -> String {
         (name, email) => format!("{name} <{email}>"),
     }
 }
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests;

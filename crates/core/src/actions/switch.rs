@@ -179,3 +179,6 @@ pub fn leave_project(caller: &Caller) -> Result<Left> {
         note: [vec![kept], notes].concat().join(" "),
     })
 }
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests;

@@ -209,3 +209,6 @@ impl Session {
         leave_notes(&self.context, &self.root, notes);
     }
 }
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests;

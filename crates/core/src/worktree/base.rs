@@ -122,3 +122,6 @@ pub(super) fn check_out_in_main_copy(env: &Env, project: &Project, base: &Base) 
     }
     git.slow(["switch", "--quiet", "--no-overwrite-ignore", "--", branch]).checked().map(drop)
 }
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests;

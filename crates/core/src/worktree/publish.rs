@@ -181,3 +181,6 @@ fn places_left(own: &Repository) -> Vec<Oid> {
     let switches = switches.filter(|entry| entry.message_bytes().is_some_and(|text| text.starts_with(b"checkout: ")));
     switches.map(|entry| entry.id_old()).collect()
 }
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests;

@@ -69,3 +69,6 @@ fn head_if_worked_on(own: &Repository) -> Option<Oid> {
         .filter(|last| !last.message_bytes().unwrap_or_default().starts_with(b"checkout: "))
         .map(|last| last.id_new())
 }
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests;

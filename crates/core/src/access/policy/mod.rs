@@ -279,3 +279,6 @@ impl<'a> Policy<'a> {
         Ok(hidden)
     }
 }
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests;

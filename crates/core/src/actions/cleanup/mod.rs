@@ -274,3 +274,6 @@ pub(crate) fn ago(time: Duration) -> String {
         seconds => format!("{} ago", text::count((seconds / DAY) as usize, "day")),
     }
 }
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests;

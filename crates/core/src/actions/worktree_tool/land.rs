@@ -150,3 +150,6 @@ fn move_branch(worktree: &Locked, main: &Repository, name: &str, [old, new]: [Oi
     });
     Ok(Report::done([Some(done), note].into_iter().flatten().collect::<Vec<_>>().join("\n"), Vec::new()))
 }
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests;

@@ -316,3 +316,6 @@ impl Worktree {
         })
     }
 }
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests;

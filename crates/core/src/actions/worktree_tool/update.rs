@@ -174,3 +174,6 @@ fn unmarked_conflicts(workdir: &Path, conflicts: &[String], label: &str, base: O
         )
     })
 }
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests;

@@ -305,3 +305,6 @@ pub(crate) fn users_changes_note(context: &Context, names: &[impl std::fmt::Disp
         format!("Since your last turn the user has changed: {names}. Read a file before you edit it.")
     })
 }
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests;

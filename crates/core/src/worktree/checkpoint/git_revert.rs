@@ -308,3 +308,6 @@ impl<'a> GitReverter<'a> {
         &self.git
     }
 }
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests;

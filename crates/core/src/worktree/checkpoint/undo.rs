@@ -187,3 +187,6 @@ pub(super) fn finish_first_formats_plan(worktree: &Locked, journal: &mut Journal
     Log::of(worktree).during_action(None, || transaction.commit(&worktree.env, None, &[]))?;
     journal.save()
 }
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests;
