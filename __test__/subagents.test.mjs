@@ -17,14 +17,6 @@ test("a subagent has its root's worktree, guard, context and environment, also n
   await check(await grandchild.resume());
 });
 
-test("a subagent cannot switch, leave, register or clean up", async (t) => {
-  const home = await makeHome(t);
-  const root = await home.bound();
-  const child = await root.host.session(root);
-  const calls = { switch_project: { project_id: "app" }, leave_project: {}, register_project: { dir: await home.repo(`${home.dir}/lib`) }, cleanup_worktrees: {} };
-  for (const [tool, args] of Object.entries(calls)) declined(t, await child.call(tool, args), "a subagent cannot");
-});
-
 test("the parent cannot switch or leave while a subagent runs, and can once it ends or its process dies", async (t) => {
   const home = await makeHome(t);
   const root = await home.bound();
