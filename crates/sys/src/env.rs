@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
 
+use crate::{At, Result};
+
 #[derive(Clone, Debug)]
 pub enum Env {
     /// This process's, as they are at each look.
@@ -51,6 +53,12 @@ impl Env {
             Self::Process => std::env::temp_dir(),
             Self::Fixed(_) => self.path("TMPDIR").unwrap_or_else(std::env::temp_dir),
         }
+    }
+
+    /// A new folder in `temp_dir`, which goes when it is dropped.
+    pub fn scratch_folder(&self) -> Result<tempfile::TempDir> {
+        let parent = self.temp_dir();
+        tempfile::tempdir_in(&parent).at(&parent)
     }
 
     /// Finds a program as a shell would.

@@ -83,7 +83,7 @@ pub(crate) fn last_activity(worktree: &Worktree) -> Result<SystemTime> {
 pub(crate) fn survey(worktree: &Locked) -> Result<Survey> {
     let is_shelved = worktree.shelf().exists();
     let root = if is_shelved { worktree.shelf() } else { worktree.workdir.clone() };
-    let scratch = tempfile::tempdir().at(&std::env::temp_dir())?;
+    let scratch = worktree.context.env.scratch_folder()?;
     let confinement = worktree.confinement(&[scratch.path().into()])?;
     let is_real_folder = |folder: &Path| {
         paths::resolve(&root.join(folder)) == paths::resolve(&root).join(folder) && root.join(folder).is_dir()

@@ -6,7 +6,7 @@ use git2::{Diff, DiffFindOptions, DiffOptions, Index, Oid, Repository, Tree};
 
 use git::{Git, merged, tree};
 use sys::confinement::Confinement;
-use sys::{At, Result, files, paths};
+use sys::{Result, files, paths};
 
 use super::files_tree::{self, Wanted};
 use crate::model::context::Context;
@@ -57,7 +57,7 @@ impl<'a> Comparison<'a> {
         if let Some(trial) = self.trial.get() {
             return Ok(trial);
         }
-        let folder = tempfile::tempdir().at(&std::env::temp_dir())?;
+        let folder = self.context.env.scratch_folder()?;
         let objects = folder.path().join("objects");
         let sources =
             [&self.own, &self.main].map(|source| paths::to_bytes(&source.commondir().join("objects")).into_owned());

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use sys::program::{Output, Program};
-use sys::{At, Result, files, paths, text};
+use sys::{Result, files, paths, text};
 
 use super::Check;
 use crate::admin::opencode_config::OpencodeConfig;
@@ -78,7 +78,7 @@ pub(super) fn start_folder(context: &Context) -> PathBuf {
 }
 
 fn start(context: &Context, opencode: &Path, major: u32) -> Result<(Option<Receipt>, Output)> {
-    let scratch = tempfile::tempdir().at(&std::env::temp_dir())?;
+    let scratch = context.env.scratch_folder()?;
     let file = scratch.path().join("receipt.json");
     // Each waits for the plugins, which `plugin list` does not. The background service of opencode 2 would not get the variable.
     let arguments: &[&str] =

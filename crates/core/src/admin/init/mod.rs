@@ -136,7 +136,7 @@ fn spec(env: &Env) -> Result<String> {
 
 /// Reads the new config as the plugin will.
 fn projects_under(context: &Context, text: &str) -> Result<Vec<FoundProject>> {
-    let scratch = tempfile::tempdir().at(&std::env::temp_dir())?;
+    let scratch = context.env.scratch_folder()?;
     let draft = scratch.path().join("config.toml");
     files::write(&draft, text)?;
     let config = config::load(&draft, &context.home).map_err(|_| {

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use bash::{How, Touch};
 use relay_sandbox::Access;
-use sys::{At, Error, Result, files, paths};
+use sys::{Error, Result, files, paths};
 
 use super::{Judge, shell, wipes};
 use crate::access::sandbox::{self, Sandbox};
@@ -82,7 +82,7 @@ impl Explanation {
 
 pub fn explain(runtime: &Runtime, asker: &Asker, subject: &Subject) -> Result<Explanation> {
     chat::require_person(&runtime.env)?;
-    let scratch = tempfile::tempdir().at(&std::env::temp_dir())?;
+    let scratch = runtime.env.scratch_folder()?;
     // A refusal in a dry run is not for the log.
     tracing::subscriber::with_default(tracing::subscriber::NoSubscriber::new(), || {
         let mut notes = Vec::new();
