@@ -91,8 +91,10 @@ impl<'a> GitReverter<'a> {
                 continue;
             }
             let [old_id, new_id] = [old, new].map(|id| id.and_then(|id| git::id(id)));
+            // A new branch starts on commits that are older than the change.
+            let older: Vec<_> = old_id.map_or_else(|| before.commits().collect(), |id| vec![id]);
             let published =
-                new_id.filter(|_| direction == Direction::Undo).map(|tip| self.newest_published(tip, old_id));
+                new_id.filter(|_| direction == Direction::Undo).map(|tip| self.newest_published(tip, &older));
             let published = published.transpose()?.flatten();
             if let Some(commit) = published {
                 self.published.entry(name.clone()).or_insert(commit);
@@ -122,7 +124,7 @@ impl<'a> GitReverter<'a> {
     /// The user's own repository gets objects back only if that is needed.
     fn require_objects(&self, state: &GitState) -> Result<()> {
         let (odb, entries) = (self.own.odb()?, self.entries(state.index)?);
-        let commits = state.branches.values().filter_map(|id| git::id(id)).chain(state.commit());
+        let commits = state.commits();
         let blobs =
             entries.values().flatten().filter(|staged| staged.entry.mode != tree::GITLINK && !staged.is_skipped);
         let is_whole = || commits.clone().chain(blobs.clone().map(|staged| staged.entry.id)).all(|id| odb.exists(id));
@@ -155,12 +157,12 @@ impl<'a> GitReverter<'a> {
         }
     }
 
-    /// The newest of this worktree's commits between the two that a remote or the base has.
-    fn newest_published(&self, tip: Oid, old: Option<Oid>) -> Result<Option<Oid>> {
+    /// The newest of this worktree's commits after `older`, up to `tip`, that a remote or the base has.
+    fn newest_published(&self, tip: Oid, older: &[Oid]) -> Result<Option<Oid>> {
         let mut commits = self.own.revwalk()?;
         commits.set_sorting(git2::Sort::TOPOLOGICAL)?;
         commits.push(tip)?;
-        old.map(|old| commits.hide(old)).transpose()?;
+        older.iter().try_for_each(|old| commits.hide(*old))?;
         for commit in commits {
             let commit = commit?;
             let is_squashed =

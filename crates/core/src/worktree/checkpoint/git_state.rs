@@ -58,6 +58,11 @@ impl GitState {
         git::id(self.branch().map_or(Some(&self.head), |name| self.branches.get(name))?)
     }
 
+    /// Those of the branches and of HEAD.
+    pub fn commits(&self) -> impl Iterator<Item = Oid> + Clone {
+        self.branches.values().filter_map(|id| git::id(id)).chain(self.commit())
+    }
+
     pub fn has_same_head(&self, other: &Self) -> bool {
         self.head == other.head && self.commit() == other.commit()
     }

@@ -82,7 +82,7 @@ pub(crate) fn objects_needed(worktree: &Worktree) -> Result<BTreeSet<git2::Oid>>
         };
         versions.extend(changes.files.iter().flat_map(|change| [change.before, change.after]).flatten());
         for state in changes.git.iter().flat_map(|change| [&change.before, &change.after]) {
-            needed.extend(state.branches.values().filter_map(|id| git::id(id)).chain(state.commit()));
+            needed.extend(state.commits());
         }
     }
     versions.retain(|version| !version.is_folder() && !contents.has_copy(*version));

@@ -19,6 +19,11 @@ fn goes_back_and_forth(mode: &str) {
         ("an amended commit", n, "echo 2 > n; git commit -qa --amend -m better"),
         ("a hard reset", &format!("{n}; echo 2 > n"), "git reset -q --hard HEAD~"),
         ("a new branch", "true", &format!("git switch -qc $RANDOM$RANDOM; {n}")),
+        (
+            "a new branch on a pushed commit",
+            &format!("{n}; git push -q origin HEAD"),
+            "git switch -qc $RANDOM$RANDOM; echo m > m; git add m; git commit -qm m",
+        ),
         ("a detached HEAD", "true", &format!("git switch -q --detach; {n}")),
         ("a merge of a colleague's work", "true", "git merge -q theirs"),
         ("a merge that stops", mine, "! git merge -q theirs"),
