@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use sys::Memory;
+use sys::lock::Lock;
 
 use crate::model::worktree::Worktree;
 use crate::session::read_check::Edits;
@@ -40,6 +41,8 @@ struct Running {
     id: Option<String>,
     log: Log,
     call: LoggedCall,
+    /// From `Log::begin`.
+    _lock: Option<Lock>,
     /// The files that it plainly changes.
     named: Vec<PathBuf>,
     /// For a command, only the targets that did not exist yet.
@@ -81,8 +84,10 @@ pub(crate) fn begin(
         session.log(worktree),
         LoggedCall { session: Some(session.root.clone()), turn, files, ..LoggedCall::default() },
     );
-    let mut logged =
-        log.begin(&mut call).and_then(|()| worktree.map_or(Ok(()), |worktree| edited_output::note(worktree, &edited)));
+    let (lock, mut logged) = match log.begin(&mut call) {
+        Ok(lock) => (Some(lock), worktree.map_or(Ok(()), |worktree| edited_output::note(worktree, &edited))),
+        Err(error) => (None, Err(error)),
+    };
     if let CallEffect::Command(Command { targets, job, .. }) = &mut effect {
         targets.retain(|target| !target.exists());
         logged = logged.and_then(|()| job.as_ref().map_or(Ok(()), |files| log.add_job(call.start, files)));
@@ -105,6 +110,7 @@ pub(crate) fn begin(
         id: id.map(Into::into),
         log,
         call,
+        _lock: lock,
         named,
         effect,
         warnings,

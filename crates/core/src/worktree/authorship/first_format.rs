@@ -45,7 +45,7 @@ pub(crate) fn take_over_killed_turn(worktree: &Worktree) -> Result<()> {
             start: start.saturating_sub(TICK),
             end,
             files,
-            left: Vec::new(),
+            ..LoggedCall::default()
         })
     });
     let scanned = Line::Scanned(Now { floor: turn.began, ceiling: turn.began });

@@ -1,6 +1,7 @@
 //! The log of when an agent's calls, its background jobs and the plugin's own actions were changing files.
 //!
-//! Every process appends JSON lines to it, so nobody needs a lock, and a kill tears only the last line.
+//! Every process appends JSON lines to it, so no writer waits for another, and a kill tears only the last line.
+//! Each running call shares a lock. While nobody holds that, a call with no end in the log is known to be over.
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -8,15 +9,18 @@ use std::time::{Duration, SystemTime};
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
+use sys::lock::{Lock, Mode};
 use sys::os::{self, Stat};
 use sys::{At, Result, files};
 
 use crate::model::worktree::Worktree;
 
 const FILE: &str = "calls.jsonl";
-/// A running call is logged as lasting this much longer, in case its process is killed.
+/// A call with no end yet counts as lasting this long after its last sign of life.
 const AHEAD: Duration = Duration::from_millis(450);
 pub(crate) const HEARTBEAT: Duration = Duration::from_millis(150);
+/// A reader holds the lock of running calls only for the instant in which it tests it.
+const LOCK_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Nanoseconds since 1970.
 pub(crate) type Time = u64;
@@ -42,11 +46,20 @@ pub(crate) struct LoggedCall {
     pub turn: Option<TurnLabel>,
     pub start: Time,
     pub end: Time,
+    /// When it was last known to be running. `None` once `end` is certain.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_sign: Option<Time>,
     /// A file tool's files, with their links resolved. Any other call may change anything.
     pub files: Option<Vec<String>>,
     /// The mode and blob id that the files which it plainly names had at its end.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub left: Vec<(String, u32, String)>,
+}
+
+impl LoggedCall {
+    pub(super) fn seen_running(&mut self, time: Time) {
+        (self.last_sign, self.end) = (Some(time), time + AHEAD.as_nanos() as Time);
+    }
 }
 
 /// Two file times that enclose an instant.
@@ -62,7 +75,9 @@ pub(crate) struct Now {
 #[serde(rename_all = "snake_case")]
 pub(super) enum Line {
     Call(LoggedCall),
-    /// A call's id, and its new end.
+    /// A call's id, and a time at which it was still running.
+    Alive(u64, Time),
+    /// A call's id, and its end.
     Until(u64, Time),
     Left(u64, Vec<(String, u32, String)>),
     /// From that time on, a background job may write to these files.
@@ -132,22 +147,42 @@ impl Log {
         }
     }
 
-    /// Gives the call its id and start. It has to be kept alive until it is ended.
-    pub fn begin(&self, call: &mut LoggedCall) -> Result<()> {
-        let clock = SystemTime::now();
-        call.id = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), clock);
-        (call.start, call.end) = (self.now().floor, time_of(clock + AHEAD));
-        self.append([Line::Call(call.clone())])
+    fn lock_file(&self) -> PathBuf {
+        self.file.with_extension("lock")
+    }
+
+    pub(super) fn has_running_calls(&self) -> bool {
+        Lock::is_held(&self.lock_file())
+    }
+
+    /// Gives the call its id and start. It has to be kept alive, and the lock held, until it is ended.
+    pub fn begin(&self, call: &mut LoggedCall) -> Result<Lock> {
+        call.id = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), SystemTime::now());
+        call.start = self.now().floor;
+        call.seen_running(time_of(SystemTime::now()));
+        let running = Lock::wait(&self.lock_file(), Mode::Shared, LOCK_PATIENCE, "the log of calls")?;
+        self.append([Line::Call(call.clone())]).map(|()| running)
     }
 
     pub fn keep_alive(&self, call: &LoggedCall) -> Result<()> {
-        self.append([Line::Until(call.id, time_of(SystemTime::now() + AHEAD))])
+        self.append([Line::Alive(call.id, time_of(SystemTime::now()))])
     }
 
     pub fn end(&self, call: &mut LoggedCall) -> Result<()> {
         call.end = self.now().ceiling;
         let left = (!call.left.is_empty()).then(|| Line::Left(call.id, call.left.clone()));
+        // A file's time can be set even on a full disk.
         self.append([Line::Until(call.id, call.end)].into_iter().chain(left))
+            .inspect_err(|_| files::touch(&self.lock_file()))
+    }
+
+    /// For a call that is over, though a kill or a failed write kept its end from the log.
+    pub(super) fn end_of_cut_off(&self, call: &LoggedCall, last_sign: Time) -> Time {
+        let touched = self.lock_file().metadata().and_then(|found| found.modified()).ok().map(time_of);
+        // A command outlives its host. Any other call dies with it, so what comes later may be the user's.
+        let is_command = call.files.is_none() && call.turn.is_some();
+        let at_most = if is_command { call.end.min(time_of(SystemTime::now())) } else { last_sign };
+        touched.filter(|time| (last_sign + 1..call.end).contains(time)).unwrap_or(at_most)
     }
 
     pub fn add_job(&self, start: Time, files: &[PathBuf]) -> Result<()> {
@@ -157,7 +192,7 @@ impl Log {
     /// What changes during `work` is neither a turn's nor the user's.
     pub fn during_action<T>(&self, session: Option<&str>, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let mut call = LoggedCall { session: session.map(Into::into), ..LoggedCall::default() };
-        self.begin(&mut call)?;
+        let _running = self.begin(&mut call)?;
         let outcome = work();
         // If the end is not logged, some changes count as the user's, which only costs the agent a read.
         _ = self.end(&mut call).inspect_err(|error| tracing::warn!(%error, "an action's end was not logged"));

@@ -35,6 +35,8 @@ pub(crate) struct Authors {
     line_count: usize,
     /// Oldest first.
     calls: Vec<LoggedCall>,
+    /// The id and end of each call that is over, though the log does not say so yet.
+    cut_off: Vec<(u64, Time)>,
     /// The start, the files and, once it is known, the end of each.
     jobs: Vec<(Time, Vec<String>, Option<Time>)>,
     last_scan: Now,
@@ -43,7 +45,20 @@ pub(crate) struct Authors {
 
 impl Authors {
     pub fn read(log: Log) -> Result<Self> {
-        Ok(Self::from_lines(log.lines()?, log))
+        let first = Self::from_lines(log.lines()?, log);
+        let open: Vec<_> = first.calls.iter().filter(|call| call.last_sign.is_some()).map(|call| call.id).collect();
+        if open.is_empty() || first.log.has_running_calls() {
+            return Ok(first);
+        }
+        // One of them may have logged its end just before the lock was tested.
+        let mut all = Self::from_lines(first.log.lines()?, first.log);
+        for call in all.calls.iter_mut().filter(|call| open.contains(&call.id)) {
+            if let Some(last_sign) = call.last_sign.take() {
+                call.end = all.log.end_of_cut_off(call, last_sign);
+                all.cut_off.push((call.id, call.end));
+            }
+        }
+        Ok(all)
     }
 
     /// Every change is then the user's.
@@ -52,16 +67,23 @@ impl Authors {
     }
 
     fn from_lines(lines: Vec<Line>, log: Log) -> Self {
-        let (calls, jobs, last_scan, running) = Default::default();
+        let (calls, cut_off, jobs, last_scan, running) = Default::default();
         let (mut all, mut places) =
-            (Self { log, line_count: lines.len(), calls, jobs, last_scan, running }, HashMap::new());
+            (Self { log, line_count: lines.len(), calls, cut_off, jobs, last_scan, running }, HashMap::new());
         for line in lines {
             match line {
                 Line::Call(call) => {
                     places.insert(call.id, all.calls.len());
                     all.calls.push(call);
                 }
-                Line::Until(id, end) => places.get(&id).into_iter().for_each(|place| all.calls[*place].end = end),
+                Line::Alive(id, time) => {
+                    places.get(&id).into_iter().for_each(|place| all.calls[*place].seen_running(time))
+                }
+                Line::Until(id, end) => {
+                    if let Some(place) = places.get(&id) {
+                        (all.calls[*place].end, all.calls[*place].last_sign) = (end, None);
+                    }
+                }
                 Line::Left(id, left) => {
                     if let Some(place) = places.get(&id) {
                         all.calls[*place].left = left;
@@ -133,7 +155,8 @@ impl Authors {
 
     /// Notes a scan that began at `began`, and what the jobs are doing, since their last writes are found after their end.
     pub fn note_scan(self, began: Now) -> Result<()> {
-        let mut lines = vec![Line::Scanned(began)];
+        let ends = self.cut_off.iter().map(|(id, end)| Line::Until(*id, *end));
+        let mut lines: Vec<_> = ends.chain([Line::Scanned(began)]).collect();
         let open = || self.jobs.iter().filter(|(.., end)| end.is_none());
         let is_command_running = self.calls.iter().any(|call| call.end > began.ceiling);
         if !is_command_running && (open().next().is_some() || self.running.get().is_some()) {
@@ -187,6 +210,32 @@ impl LoggedCall {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_call_with_no_end_in_the_log_is_over_once_no_call_is_running() {
+        let folder = tempfile::tempdir().unwrap();
+        let log = Log::in_folder(folder.path());
+        let owns = |time| Authors::read(log.clone()).unwrap().of_change("/w/a".as_ref(), time) != Author::User;
+        let file_tool = LoggedCall { files: Some(vec!["/w/a".into()]), ..LoggedCall::default() };
+        for mut call in [file_tool.clone(), LoggedCall::default()] {
+            let running = log.begin(&mut call).unwrap();
+            let later = call.last_sign.unwrap() + 1;
+            assert!(owns(later));
+            drop(running);
+            assert!(owns(call.start) && !owns(later));
+        }
+
+        // Its end meets a log that cannot be written.
+        let (mut call, file, aside) = (file_tool, folder.path().join("calls.jsonl"), folder.path().join("aside"));
+        let running = log.begin(&mut call).unwrap();
+        let (written, latest) = (time_of(std::time::SystemTime::now()), call.end - 1);
+        std::fs::rename(&file, &aside).and_then(|()| std::fs::create_dir(&file)).unwrap();
+        assert!(log.end(&mut call).is_err());
+        let is_in_time = time_of(std::time::SystemTime::now()) < latest;
+        std::fs::remove_dir(&file).and_then(|()| std::fs::rename(&aside, &file)).unwrap();
+        drop(running);
+        assert_eq!((owns(written) || !is_in_time, owns(latest)), (true, false));
+    }
 
     #[test]
     fn a_change_is_the_agents_only_within_a_call_or_by_a_job() {
