@@ -169,6 +169,9 @@ impl Running {
         if let Some(worktree) = worktree.filter(|_| !self.named.is_empty()) {
             self.call.left = checkpoint::keep_versions(worktree, &self.named);
         }
+        if let (Some(worktree), CallEffect::Command(_)) = (worktree, &self.effect) {
+            self.call.heads = checkpoint::heads_moved_since(worktree, self.call.start);
+        }
         if let Err(error) = self.log.end(&mut self.call) {
             self.warnings
                 .push(format!("The end of this call could not be recorded, so undo may miss some of it: {error}."));

@@ -54,6 +54,18 @@ pub(crate) struct LoggedCall {
     /// The mode and blob id that the files which it plainly names had at its end.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub left: Vec<(String, u32, String)>,
+    /// Where a command left each HEAD that it moved.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub heads: Vec<Head>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Head {
+    /// The git directory, below the worktree's own.
+    pub repository: String,
+    /// As `refs::value` gives it.
+    pub value: String,
+    pub commit: Option<String>,
 }
 
 impl LoggedCall {
@@ -80,6 +92,7 @@ pub(super) enum Line {
     /// A call's id, and its end.
     Until(u64, Time),
     Left(u64, Vec<(String, u32, String)>),
+    Heads(u64, Vec<Head>),
     /// From that time on, a background job may write to these files.
     Job(Time, Vec<String>),
     /// No job was running any more.
@@ -171,8 +184,9 @@ impl Log {
     pub fn end(&self, call: &mut LoggedCall) -> Result<()> {
         call.end = self.now().ceiling;
         let left = (!call.left.is_empty()).then(|| Line::Left(call.id, call.left.clone()));
+        let heads = (!call.heads.is_empty()).then(|| Line::Heads(call.id, call.heads.clone()));
         // A file's time can be set even on a full disk.
-        self.append([Line::Until(call.id, call.end)].into_iter().chain(left))
+        self.append([Line::Until(call.id, call.end)].into_iter().chain(left).chain(heads))
             .inspect_err(|_| files::touch(&self.lock_file()))
     }
 

@@ -17,7 +17,7 @@ use crate::model::variables::WORKTREE_VARIABLE;
 use log::Line;
 
 pub(crate) use first_format::take_over_killed_turn;
-pub(crate) use log::{HEARTBEAT, Log, LoggedCall, Now, Time, TurnLabel, time_of};
+pub(crate) use log::{HEARTBEAT, Head, Log, LoggedCall, Now, Time, TurnLabel, time_of};
 
 const MOST_LINES: usize = 700;
 const CALLS_KEPT: usize = 200;
@@ -87,6 +87,11 @@ impl Authors {
                 Line::Left(id, left) => {
                     if let Some(place) = places.get(&id) {
                         all.calls[*place].left = left;
+                    }
+                }
+                Line::Heads(id, heads) => {
+                    if let Some(place) = places.get(&id) {
+                        all.calls[*place].heads = heads;
                     }
                 }
                 Line::Job(start, files) => all.jobs.push((start, files, None)),

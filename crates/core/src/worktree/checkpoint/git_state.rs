@@ -16,7 +16,9 @@ use sys::{At, Result, copy, files, paths};
 use super::contents::Contents;
 use super::snapshot::{Version, fingerprint};
 use crate::model::config::GitDir;
+use crate::model::worktree::Worktree;
 use crate::worktree::Locked;
+use crate::worktree::authorship::{Head, Time, time_of};
 
 const OPERATION_FILES: [&str; 11] = [
     "MERGE_HEAD",
@@ -221,7 +223,22 @@ pub(super) fn hash_of_index(worktree: &Locked, git_dir: &Path, file: &Path, form
     Ok(hasher.digest())
 }
 
-/// When HEAD last moved.
+pub(super) fn head_of(name: &Path, value: String, commit: Option<Oid>) -> Head {
+    Head { repository: name.display().to_string(), value, commit: commit.map(|id| id.to_string()) }
+}
+
+/// One that cannot be read is left out, and the next scan then goes by its time alone.
+pub(crate) fn heads_moved_since(worktree: &Worktree, start: Time) -> Vec<Head> {
+    let moved = |(git_dir, _): (PathBuf, _)| {
+        time_of_head(&git_dir).filter(|time| time_of(*time) >= start)?;
+        let (repository, top) = (git::open_git_dir(&git_dir).ok()?, worktree.git_dir());
+        let value = refs::value(&repository, "HEAD").ok()??;
+        Some(head_of(paths::below(&git_dir, &top), value, repository.refname_to_id("HEAD").ok()))
+    };
+    worktree.repositories().into_iter().filter_map(moved).collect()
+}
+
+/// When HEAD last moved, or `git gc` last rewrote its log.
 pub(super) fn time_of_head(git_dir: &Path) -> Option<SystemTime> {
     let time = |name| git_dir.join(name).metadata().and_then(|found| found.modified()).ok();
     ["HEAD", "logs/HEAD", "reftable/tables.list"].into_iter().filter_map(time).max()

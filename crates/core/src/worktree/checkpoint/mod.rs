@@ -33,6 +33,7 @@ use contents::Contents;
 use scan::{Change, Copies};
 use snapshot::Snapshot;
 
+pub(crate) use git_state::heads_moved_since;
 pub(crate) use settle::{Settled, settle};
 
 fn snapshot_file(worktree: &Worktree) -> PathBuf {

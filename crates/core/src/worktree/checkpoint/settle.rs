@@ -206,7 +206,12 @@ impl Sorter<'_> {
             let git_dir = git_state::git_dir(worktree, name);
             // Any `git status` moves the index's time, so only HEAD's says who it was.
             let author = match git_state::time_of_head(&git_dir).filter(|_| !before.state.has_same_head(state)) {
-                Some(time) => authors.call_at(&git_dir, time_of(time)).map_or(Author::User, Author::Call),
+                Some(time) => {
+                    // `git gc` moves that time too, so a call that left HEAD just here comes first.
+                    let head = git_state::head_of(name, state.head.clone(), state.commit());
+                    let mover = authors.since_last_scan().rfind(|call| call.heads.contains(&head));
+                    mover.or_else(|| authors.call_at(&git_dir, time_of(time))).map_or(Author::User, Author::Call)
+                }
                 None => authors.of_change_before(&git_dir, time_of(SystemTime::now())),
             };
             let mirrored = LazyCell::new(|| {
