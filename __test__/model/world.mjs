@@ -158,7 +158,9 @@ export class World {
   }
 
   async demandSound() {
-    const left = [this.home.main, this.here.folder].flatMap(leftovers);
+    // What a kill left of another worktree's git directory waits for the next call on that worktree.
+    const waiting = this.worktrees.filter((other) => other !== this.here).map(({ name }) => `relay-draft-${name}`);
+    const left = [this.home.main, this.here.folder].flatMap(leftovers).filter((name) => !waiting.includes(name));
     demand(left.length === 0, `left behind: ${left}`);
     await this.home.sh(`git fsck --no-dangling; git -C '${this.here.folder}' fsck --no-dangling`);
   }
