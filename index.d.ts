@@ -332,6 +332,9 @@ export interface Prompt {
   mode?: string
 }
 
+/** Brings the running turn's commits so far into the main repository. It costs nothing if there are none. */
+export declare function publishCommits(session: Session): Promise<void>
+
 /** For the host's start: lets the dialogs, which run apart from it, show its settings. */
 export declare function recordHypaOptions(host: HypaOptions): void
 

@@ -865,6 +865,7 @@ module.exports.inject = nativeBinding.inject
 module.exports.Issuer = nativeBinding.Issuer
 module.exports.leaveProject = nativeBinding.leaveProject
 module.exports.listProjects = nativeBinding.listProjects
+module.exports.publishCommits = nativeBinding.publishCommits
 module.exports.recordHypaOptions = nativeBinding.recordHypaOptions
 module.exports.registerProject = nativeBinding.registerProject
 module.exports.rewrite = nativeBinding.rewrite

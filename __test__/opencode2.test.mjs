@@ -42,6 +42,16 @@ test("opencode's own worktree, move and schedule tools are no way round the guar
   await play(t, v2, home, [[nested("worktree_create", { name: "more" }), "directory"]], { cwd: unregistered });
 });
 
+test("a run's commit is published before the next model request, as the server is killed soon after the last", async (t) => {
+  const home = await makeHome(t);
+  const publishedAs = (branch) => read(`${home.main}/.git/refs/heads/${branch}`);
+  await play(t, v2, home, [
+    [SWITCH, "workdir"],
+    [bash("git commit -q --allow-empty -m early; echo done"), "done"],
+    [(results) => bash(`git log -1 --format=%s ${publishedAs(JSON.parse(results[0].text).branch)}`), "early"],
+  ]);
+});
+
 test("[permissions] come after the user's rules, and the user's skills and skill rules count", async (t) => {
   const rules = [
     { action: "bash", resource: "echo *", effect: "allow" },

@@ -35,6 +35,8 @@ const BETWEEN_TOASTS_MS = 1000;
 export class Relay {
   #addon;
   #host;
+  /** opencode 2 kills the server of a `run` three seconds after the last answer. */
+  #hasLittleTimeAtEnd;
   /** Set between toasts, to the newest line that has not been shown. @type {{line?: string} | undefined} */
   #pause;
 
@@ -45,8 +47,10 @@ export class Relay {
     this.#host = host;
     addon.recordHypaOptions({ directory, options });
     this.tools = addon.toolDefinitions({ directory });
+    const servesOneRun = addon.adapter.servesOneRun({ argv: process.argv, ppid: process.ppid });
+    this.#hasLittleTimeAtEnd = major === 2 && servesOneRun;
     this.messages = new Messages(addon, {
-      wake: addon.adapter.servesOneRun({ argv: process.argv, ppid: process.ppid }) ? undefined : mail.wake,
+      wake: servesOneRun ? undefined : mail.wake,
       history: mail.history,
       notify: host.toast,
       onLapse: (id) => this.sessions.endTurn(id),
@@ -93,6 +97,7 @@ export class Relay {
 
   /** A model request is going out. Returns what to add to its system message. @param {string} id */
   async requested(id) {
+    if (this.#hasLittleTimeAtEnd) await quietly(() => this.sessions.queue(id, this.#addon.publishCommits));
     await this.messages.requested(id);
     return quietly(async () => this.#addon.inject(await this.sessions.describe(id)).text);
   }

@@ -97,6 +97,12 @@ pub fn take_notes(session: Session) -> Result<Option<String>> {
     relay_core::take_notes(&session.caller()).map_err(to_js)
 }
 
+/// Brings the running turn's commits so far into the main repository. It costs nothing if there are none.
+#[napi(catch_unwind, ts_return_type = "Promise<void>")]
+pub fn publish_commits(env: &Env, session: Session) -> napi::Result<Object<'_>> {
+    in_background(env, None, move |_| relay_core::publish_commits(&session.caller()))
+}
+
 /// Takes the turn's checkpoint, brings its commits into the main repository, and marks the turn as over.
 #[napi(catch_unwind, ts_return_type = "Promise<void>")]
 pub fn end_turn(env: &Env, session: Session) -> napi::Result<Object<'_>> {

@@ -18,7 +18,9 @@ pub use actions::list_projects::{ProjectSummary, list_projects};
 pub use actions::prompt::inject;
 pub use actions::register::{Registered, Registration, register_project};
 pub use actions::switch::{Left, Switched, leave_project, switch_project};
-pub use actions::turn::{begin_turn, end_session, end_turn, forget_session, session_compacted, take_notes};
+pub use actions::turn::{
+    begin_turn, end_session, end_turn, forget_session, publish_commits, session_compacted, take_notes,
+};
 pub use actions::worktree_tool;
 pub use admin::{doctor, init, watch};
 pub use host::configure::{HostConfig, configure_host, serves_one_run};

@@ -171,6 +171,7 @@ impl Running {
         }
         if let (Some(worktree), CallEffect::Command(_)) = (worktree, &self.effect) {
             self.call.heads = checkpoint::heads_moved_since(worktree, self.call.start);
+            running_turn::of_family(session, |turn| turn.has_moved_head |= !self.call.heads.is_empty());
         }
         if let Err(error) = self.log.end(&mut self.call) {
             self.warnings

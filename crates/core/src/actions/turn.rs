@@ -50,6 +50,7 @@ pub fn begin_turn(caller: &Caller, request: &str, progress: Progress) -> Result<
             scanned: None,
             watched_until: None,
             has_written: false,
+            has_moved_head: false,
         };
         turns(&session).running.insert(session.id.clone(), turn);
     }
@@ -134,6 +135,20 @@ pub fn take_notes(caller: &Caller) -> Result<Option<String>> {
     let take = |file: &PathBuf| std::fs::read_to_string(file).ok().filter(|_| std::fs::remove_file(file).is_ok());
     let notes: Vec<_> = waiting.iter().filter_map(take).collect();
     Ok((!notes.is_empty()).then(|| format!("[opencode-relay] {}", notes.join("\n"))))
+}
+
+/// Publishes what the turn's commands have committed so far, for a host that leaves little time at the turn's end.
+pub fn publish_commits(caller: &Caller) -> Result<()> {
+    let session = Session::of(caller)?;
+    if of_family(&session, |turn| std::mem::take(&mut turn.has_moved_head)) == Some(true)
+        && let Some(worktree) = session.worktree()?
+    {
+        session.leave_notes(&in_place(&session, &worktree, |locked| {
+            // The turn's end tries again, and tells the agent if that fails too.
+            _ = locked.publish().inspect_err(|error| tracing::warn!(%error, "not published before the turn's end"));
+        }));
+    }
+    Ok(())
 }
 
 /// Takes the turn's checkpoint, publishes its commits, and marks it as over.

@@ -30,6 +30,8 @@ pub(crate) struct Turn {
     /// have changed something.
     pub watched_until: Option<Instant>,
     pub has_written: bool,
+    /// Whether a command has moved HEAD since `publish_commits`.
+    pub has_moved_head: bool,
 }
 
 #[derive(Default)]
