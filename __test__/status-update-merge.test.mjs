@@ -52,3 +52,9 @@ test("a merge driver runs confined, also for a merge into the main copy", async 
   await act(session, "merge");
   t.is(await home.sh("cat list; git status --porcelain"), "a\nb\nc");
 });
+
+test("status counts no lines in a file that has too many to compare cheaply", async (t) => {
+  const session = await (await makeHome(t)).bound();
+  await session.run("seq 100000 > long; seq 200001 > longer");
+  t.regex(await act(session, "status"), /\nA long \+100000 -0 \(uncommitted\)\nA longer \(uncommitted\)$/);
+});

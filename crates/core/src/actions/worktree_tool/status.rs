@@ -1,10 +1,11 @@
 //! `status` and `diff`.
 
+use std::collections::HashSet;
 use std::fmt::Write;
 use std::path::Path;
 
 use bstr::ByteSlice;
-use git2::{Delta, Diff, DiffOptions, Patch, Tree};
+use git2::{Delta, Diff, DiffDelta, DiffOptions, Patch, Tree};
 use serde::Serialize;
 
 use git::index_file::{self, Item};
@@ -21,6 +22,8 @@ use crate::model::worktree::Worktree;
 
 const FILES_IN_STATUS: usize = 20;
 const FILES_IN_SUMMARY: usize = 100;
+/// On both sides of a file together. libgit2 takes about 80 bytes for each.
+const MOST_LINES_COUNTED: usize = 200_000;
 /// Below the host's own limit on a tool's output.
 pub(super) const LONGEST_PATCH: usize = 40_000;
 /// Of more changed files than this, the rest are not looked for in other worktrees.
@@ -182,14 +185,33 @@ fn patches<'a>(comparison: &'a Comparison, diff: &'a Diff) -> impl Fn(usize) -> 
     }
 }
 
+fn has_too_many_lines(own: &git2::Repository, delta: &DiffDelta) -> bool {
+    let sides = [delta.old_file(), delta.new_file()].map(|file| file.exists().then(|| file.id()));
+    let lines = |id| match size_of_blob(own, id) {
+        Some(size) if size as u64 > files_tree::LARGEST_READ => size,
+        Some(size) if size > MOST_LINES_COUNTED / 2 => {
+            own.find_blob(id).map_or(size, |blob| blob.content().find_iter("\n").count())
+        }
+        size => size.unwrap_or(0),
+    };
+    sides.into_iter().flatten().map(lines).sum::<usize>() > MOST_LINES_COUNTED
+}
+
+/// A partial clone may lack the blob.
+fn size_of_blob(repository: &git2::Repository, id: git2::Oid) -> Option<usize> {
+    Some(repository.odb().ok()?.read_header(id).ok()?.0)
+}
+
 fn changed_files(comparison: &Comparison, diff: &Diff, work: &Tree) -> Result<Vec<FileChange>> {
     let (committed, patch) = (comparison.tree_of(comparison.head)?, patches(comparison, diff));
-    let describe = |(index, delta): (usize, git2::DiffDelta)| {
+    // A look-up for each file would parse a large folder's tree each time.
+    let uncommitted = tree::diff(&comparison.own, &committed, work, &mut DiffOptions::new())?;
+    let uncommitted: HashSet<_> = uncommitted.deltas().filter_map(|delta| delta.new_file().path_bytes()).collect();
+    let describe = |(index, delta): (usize, DiffDelta)| {
         let [old, new] = [delta.old_file(), delta.new_file()]
             .map(|file| paths::from_bytes(file.path_bytes().unwrap_or_default()).into_owned());
-        let entry = |tree: &Tree| tree.get_path(&new).ok().map(|entry| (entry.id(), entry.filemode()));
-        let lines =
-            patch(index).filter(|patch| !patch.delta().flags().is_binary()).and_then(|patch| patch.line_stats().ok());
+        let patch = (!has_too_many_lines(&comparison.own, &delta)).then(|| patch(index)).flatten();
+        let lines = patch.filter(|patch| !patch.delta().flags().is_binary()).and_then(|patch| patch.line_stats().ok());
         let kind = match delta.status() {
             Delta::Added => 'A',
             Delta::Deleted => 'D',
@@ -202,7 +224,7 @@ fn changed_files(comparison: &Comparison, diff: &Diff, work: &Tree) -> Result<Ve
             renamed_from: (old != new).then(|| old.display().to_string()),
             kind,
             lines: lines.map(|(_, added, removed)| (added, removed)),
-            is_uncommitted: entry(work) != entry(&committed),
+            is_uncommitted: uncommitted.contains(&*paths::to_bytes(&new)),
         }
     };
     let mut files: Vec<_> = diff.deltas().enumerate().map(describe).collect();
@@ -293,7 +315,9 @@ fn has_uncommitted(theirs: &Comparison, path: &Path, committed: Option<git2::Oid
         let is_sparse = worktree.git_dir().join("info/sparse-checkout").exists();
         return committed.is_some() && is_in_place && !is_sparse;
     };
-    if metadata.is_dir() || tree::blob_id(format, &file, &metadata).ok() == committed {
+    let may_be = |id| size_of_blob(&theirs.own, id).is_none_or(|size| size as u64 == metadata.len());
+    let is_blob = |id| may_be(id) && tree::blob_id(format, &file, &metadata).is_ok_and(|found| found == id);
+    if metadata.is_dir() || committed.is_some_and(is_blob) {
         return false;
     }
     // A filter or line endings may explain the difference. git's index knows if the file is as git left it.
