@@ -246,6 +246,10 @@ impl Output {
         self.status.is_some_and(|status| status.success())
     }
 
+    pub fn has_warned(&self) -> bool {
+        !self.stderr.is_empty()
+    }
+
     pub fn code(&self) -> Option<i32> {
         self.status?.code()
     }

@@ -64,6 +64,7 @@ impl RefMove {
             Some((id, None)) => git.run(["update-ref", "--no-deref", "-m", &reason, &self.name, id]).args(expected),
             None => git.run(["update-ref", "--no-deref", "-d", &self.name]).args(expected),
         };
-        program.checked().map(drop)
+        // If git cannot delete a lock once the ref has moved, it only warns.
+        if program.checked()?.has_warned() { self.clear_locks() } else { Ok(()) }
     }
 }
