@@ -192,3 +192,18 @@ test("the predecessor's sessions, projects and linked worktrees carry on", async
   t.is(await left.run("git status --porcelain"), "AM s");
   t.is(read(`${left.workdir}/s`), "staged\nedit\n");
 });
+
+test("the locks of a git that was killed while deleting a branch go with the next turn in the project", async (t) => {
+  const home = await homeFor(t, "private");
+  const session = await home.bound();
+  await session.host.stop();
+  const cleaner = await home.session();
+  const [git, locks] = [await home.sh("command -v git"), `packed-refs.lock packed-refs.new refs/heads/${session.branch}.lock`];
+  const dying = `case "$*" in *update-ref*" -d "*) cd '${home.main}/.git'; touch ${locks}; kill -9 ${cleaner.host.child.pid}; exit 1;; esac`;
+  put(home.bin, { git: `#!/bin/sh\n${dying}\nexec '${git}' "$@"\n` });
+  fs.chmodSync(`${home.bin}/git`, 0o755);
+  await t.throwsAsync(cleaner.call("cleanup_worktrees"));
+  fs.rmSync(`${home.bin}/git`);
+  await home.bound();
+  t.is(await home.sh(`find .git -name '*.lock' -o -name '*.new'; git branch --list ${session.branch}`), "");
+});

@@ -141,6 +141,13 @@ fn prepare_swap(repository: &Repository, name: &str, old: Option<Oid>, new: Opti
     clear_abandoned_lock(&repository.commondir().join(format!("{name}.lock")));
 }
 
+/// Only for a deletion that is known to have been cut off: the lock on all refs may otherwise be a long `git gc`'s.
+pub fn clear_locks_of_deletion(common: &Path, name: &str) {
+    for file in [&format!("{name}.lock"), "packed-refs.new", "packed-refs.lock"] {
+        clear_abandoned_lock(&common.join(file));
+    }
+}
+
 pub fn clear_abandoned_lock(lock: &Path) {
     // A lock dated in the future never looks old.
     let began = std::time::Instant::now();

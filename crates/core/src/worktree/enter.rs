@@ -14,6 +14,7 @@ impl Locked<'_> {
         if self.draft().exists() {
             self.undo_creation()?;
         }
+        self.attempt("finish the removal of another worktree", Self::finish_cut_off_removals);
         let is_new = !self.is_recorded() && !self.adopt()?;
         if is_new {
             self.create()?;

@@ -5,13 +5,14 @@ use std::path::PathBuf;
 use git2::Oid;
 
 use git::refs;
-use sys::{At, Result, files};
+use sys::{At, Result, files, paths};
 
 use super::Locked;
 use crate::model::config::GitDir;
-use crate::model::worktree::{Preparation, Record};
+use crate::model::worktree::{Preparation, Record, Worktree};
 
 pub(crate) const TRASH: &str = "trash";
+const DOOMED_BRANCH: &str = "doomed-branch";
 
 impl Locked<'_> {
     /// Removes a worktree that is put away, and its branch if that is still at `branch_at` and checked out nowhere.
@@ -31,8 +32,19 @@ impl Locked<'_> {
         Ok(())
     }
 
+    /// Those of the project's other worktrees. A kill may have left locks that stop the user's own git.
+    pub(super) fn finish_cut_off_removals(&mut self) -> Result<()> {
+        for folder in files::entries(files::parent(&self.own_folder)).map(|entry| entry.path()) {
+            if folder != self.own_folder && folder.join(DOOMED_BRANCH).exists() {
+                let other = Worktree::named(self.context, &self.project_id, &paths::name_of(&folder))?;
+                other.lock_if_idle(self.context)?.map_or(Ok(()), |mut other| other.undo_creation())?;
+            }
+        }
+        Ok(())
+    }
+
     fn doomed_branch_file(&self) -> PathBuf {
-        self.own_folder.join("doomed-branch")
+        self.own_folder.join(DOOMED_BRANCH)
     }
 
     /// Without `branch_at`, it deletes what an earlier removal meant to, or what an unfinished creation made.
@@ -47,6 +59,9 @@ impl Locked<'_> {
             return Ok(());
         };
         let reference = refs::branch(&self.record.branch);
+        if branch_at.is_none() && self.doomed_branch_file().exists() {
+            refs::clear_locks_of_deletion(main.commondir(), &reference);
+        }
         if main.refname_to_id(&reference).ok() == Some(tip) && refs::checked_out_in(&main, &reference).is_none() {
             refs::swap(&self.env, &main, &reference, Some(tip), None)?;
         }

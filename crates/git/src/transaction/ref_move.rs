@@ -43,7 +43,7 @@ impl RefMove {
         refs::clear_abandoned_lock(&own.join(format!("{}.lock", self.name)));
         refs::clear_abandoned_lock(&repository.path().join("HEAD.lock"));
         if self.new.is_none() || self.old.is_none() {
-            refs::clear_abandoned_lock(&repository.commondir().join("packed-refs.lock"));
+            refs::clear_locks_of_deletion(repository.commondir(), &self.name);
         }
         Ok(())
     }
