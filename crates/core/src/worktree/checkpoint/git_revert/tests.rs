@@ -82,7 +82,8 @@ fn undo_takes_a_commit_off_the_plugins_branch_in_the_main_copy_and_redo_puts_it_
         let session = home.bound();
         let published = || home.sh(&format!("git log -1 --format=%s {}", session.branch));
         session.turn(first);
-        session.turn(&commit("n", "n"));
+        // Rows within one second would otherwise make the very same commit.
+        session.turn(&commit("n", &session.branch));
         session.act("undo");
         assert_eq!(published(), "initial");
         session.act("redo");
