@@ -1,6 +1,10 @@
-//! Cuts what is still too long for the host. Errors go last, wherever in the output they are.
+//! Cuts what is still too long for the host, which by itself would have shown the output's tail.
+//!
+//! That tail comes first, so that a failure is never harder to see than without the engine. What folding has
+//! freed goes to earlier errors. If that is too little, the tail's oldest quiet lines make some room for them.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use crate::piece::{Gap, Omission, Piece, Pieces};
 use crate::scan::Alarm;
@@ -10,37 +14,53 @@ const LONGEST_LINE: usize = 1000;
 const MARKER: usize = 120;
 /// Alarms that differ only in their numbers wait, after this many, until all others have had their turn.
 const FIRST_OF_A_KIND: u32 = 3;
-const CONTEXT: usize = 12;
+/// The lines below an alarm, and above it, that are taken for its message.
+const BELOW: usize = 12;
+const ABOVE: usize = 2;
+/// The most that earlier errors may take from the tail.
+const RESERVE: usize = 2048;
 
-/// Leaves pieces that render to at most `most` bytes.
-pub(super) fn fit(pieces: &mut Pieces, most: usize) {
-    if pieces.0.iter().map(size).sum::<usize>() <= most {
-        return;
+/// Cuts what lies before the tail to about `most` bytes, errors last.
+pub(super) fn thin(early: &mut Pieces, most: usize) {
+    early.0.iter_mut().for_each(clip);
+    if early.0.iter().map(size).sum::<usize>() > most {
+        let mut choice = Choice::new(&early.0, most);
+        choice.take_early(0..early.0.len());
+        *early = cut(choice.chosen, std::mem::take(&mut early.0));
     }
-    pieces.0.iter_mut().for_each(clip);
-    let all = std::mem::take(&mut pieces.0);
-    let mut choice = Choice { all: &all, chosen: vec![false; all.len()], room: most.saturating_sub(MARKER) };
-    let mut seen = HashMap::new();
-    let [mut errors, mut warnings, mut repeats] = [const { Vec::new() }; 3];
-    for (at, piece) in all.iter().enumerate() {
-        if let Piece::Line { alarm: alarm @ (Alarm::Error | Alarm::Warning), wording, .. } = piece {
-            let count = seen.entry(*wording).and_modify(|count| *count += 1).or_insert(1);
-            let list = match alarm {
-                _ if *count > FIRST_OF_A_KIND => &mut repeats,
-                Alarm::Error => &mut errors,
-                _ => &mut warnings,
-            };
-            list.push(at);
-        }
-    }
-    choice.take((0..all.len()).rev(), most / 8);
-    choice.take(0..all.len(), most / 16);
-    choice.take(errors.iter().copied(), most);
-    choice.take(errors.iter().flat_map(|&at| (at + 1..all.len()).take(CONTEXT).chain(at.checked_sub(1))), most / 3);
-    choice.take(warnings.into_iter().chain(repeats), most);
-    choice.take((0..all.len()).rev(), most);
+}
 
-    let chosen = choice.chosen;
+/// Pieces that render to at most `most` bytes. `None` if the host's own cut shows more of what matters.
+pub(super) fn fit(mut early: Pieces, tail: Pieces, most: usize) -> Option<Pieces> {
+    let start = early.0.len();
+    tail.0.into_iter().for_each(|piece| early.push(piece));
+    let all = early.0;
+    if all.iter().map(size).sum::<usize>() <= most {
+        return Some(Pieces(all));
+    }
+    let (mut choice, tail) = (Choice::new(&all, most), start..all.len());
+    let alarms = tail.clone().filter(|&at| alarm(&all[at]) != Alarm::None);
+    let messages = alarms.clone().flat_map(|at| around(at, &tail));
+    let errors = Alarms::among(&all, 0..start).errors;
+
+    let mut whole = Choice::new(&all, most);
+    let has_room = whole.take(tail.clone().rev(), most);
+    if has_room && whole.room >= RESERVE.min(most / 4) || has_room && errors.is_empty() {
+        choice = whole;
+    } else if !errors.is_empty() && choice.take(alarms.rev(), most) {
+        choice.take(tail.clone().rev(), most / 4);
+        choice.take(messages.rev(), choice.room.saturating_sub(RESERVE.min(most / 4)));
+        choice.take(errors.iter().flat_map(|&at| (at..start).take(2)), RESERVE.min(most / 4));
+        choice.take(tail.clone().rev(), most);
+    } else {
+        return None;
+    }
+    choice.take_early(0..start);
+    Some(cut(choice.chosen, all))
+}
+
+fn cut(chosen: Vec<bool>, all: Vec<Piece>) -> Pieces {
+    let mut pieces = Pieces::default();
     for (piece, is_chosen) in all.into_iter().zip(chosen) {
         match piece {
             Piece::Line { alarm, .. } if !is_chosen => {
@@ -51,6 +71,18 @@ pub(super) fn fit(pieces: &mut Pieces, most: usize) {
             piece => pieces.push(piece),
         }
     }
+    pieces
+}
+
+fn alarm(piece: &Piece) -> Alarm {
+    match piece {
+        Piece::Line { alarm, .. } => *alarm,
+        Piece::Gap(_) => Alarm::None,
+    }
+}
+
+fn around(at: usize, within: &Range<usize>) -> Range<usize> {
+    at.saturating_sub(ABOVE).max(within.start)..(at + 1 + BELOW).min(within.end)
 }
 
 fn size(piece: &Piece) -> usize {
@@ -71,25 +103,68 @@ fn clip(piece: &mut Piece) {
     }
 }
 
+#[derive(Default)]
+struct Alarms {
+    errors: Vec<usize>,
+    warnings: Vec<usize>,
+    repeats: Vec<usize>,
+}
+
+impl Alarms {
+    fn among(all: &[Piece], range: Range<usize>) -> Self {
+        let (mut found, mut seen) = (Self::default(), HashMap::new());
+        for at in range {
+            let Piece::Line { alarm: alarm @ (Alarm::Error | Alarm::Warning), text } = &all[at] else { continue };
+            let wording: Vec<_> = text.bytes().filter(|byte| !byte.is_ascii_digit()).collect();
+            match alarm {
+                _ if *seen.entry(wording).and_modify(|count| *count += 1).or_insert(1) > FIRST_OF_A_KIND => {
+                    found.repeats.push(at);
+                }
+                Alarm::Error => found.errors.push(at),
+                _ => found.warnings.push(at),
+            }
+        }
+        found
+    }
+}
+
 struct Choice<'a> {
     all: &'a [Piece],
     chosen: Vec<bool>,
     room: usize,
 }
 
-impl Choice<'_> {
-    /// Chooses pieces in this order until one no longer fits, or `share` bytes are spent.
-    fn take(&mut self, order: impl Iterator<Item = usize>, mut share: usize) {
+impl<'a> Choice<'a> {
+    fn new(all: &'a [Piece], most: usize) -> Self {
+        Self { all, chosen: vec![false; all.len()], room: most.saturating_sub(MARKER) }
+    }
+
+    /// Spends the room that is left on what lies before the tail.
+    fn take_early(&mut self, early: Range<usize>) {
+        let (Alarms { errors, warnings, repeats }, room) = (Alarms::among(self.all, early.clone()), self.room);
+        // The first error is often the cause, and the last one what ended the run.
+        self.take(errors.iter().copied(), room / 3);
+        self.take(errors.iter().rev().copied(), room / 3);
+        self.take(errors.iter().flat_map(|&at| around(at, &early)), room / 4);
+        self.take(errors.into_iter(), room);
+        self.take(early.clone(), room / 16);
+        self.take(warnings.into_iter().chain(repeats), room);
+        self.take(early.rev(), room);
+    }
+
+    /// Chooses pieces in this order until one no longer fits, or `share` bytes are spent. Tells whether all were taken.
+    fn take(&mut self, order: impl Iterator<Item = usize>, mut share: usize) -> bool {
         for at in order {
-            if self.chosen[at] || matches!(self.all[at], Piece::Gap(_)) {
+            if self.chosen[at] {
                 continue;
             }
-            let joins_a_run = at > 0 && self.chosen[at - 1] || self.chosen.get(at + 1) == Some(&true);
+            let joins_a_run = at > 0 && self.chosen[at - 1] || self.chosen.get(at + 1).is_none_or(|next| *next);
             let cost = size(&self.all[at]) + if joins_a_run { 0 } else { MARKER };
             if cost > share.min(self.room) {
-                return;
+                return false;
             }
             (self.chosen[at], self.room, share) = (true, self.room - cost, share - cost);
         }
+        true
     }
 }

@@ -2,11 +2,11 @@
 //!
 //! Three layouts are known: `place: message`, a message with its place below it, and an indented
 //! `line:column message` under a file's name. The source excerpt of a repeat is all that is lost.
+//! Messages merge only within one unbroken list, or a later run or section would look clean.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::fold::{Fate, Line};
-use crate::piece::Omission;
 use crate::scan::Alarm;
 
 /// An error's excerpt is worth seeing more than once.
@@ -32,27 +32,48 @@ struct First<'a> {
     places: Vec<&'a str>,
 }
 
-/// Marks the repeats, and returns what to add to the first line of each message.
-pub(super) fn merge(lines: &mut [Line]) -> HashMap<usize, String> {
-    let mut seen: HashMap<_, Vec<First>> = HashMap::new();
-    let (mut at, mut heading) = (0, 0);
+/// The messages since the last line that was none.
+#[derive(Default)]
+struct List<'a> {
+    firsts: HashMap<(Option<usize>, &'a str), Vec<First<'a>>>,
+    seen: HashSet<(Option<usize>, &'a str, &'a str)>,
+}
+
+impl List<'_> {
+    fn close(&mut self, lines: &mut [Line]) {
+        if self.seen.is_empty() {
+            return;
+        }
+        for first in std::mem::take(self).firsts.into_values().flatten().filter(|first| !first.places.is_empty()) {
+            let line = &mut lines[first.line];
+            line.rewritten = Some(format!("{} [… also at {}]", line.text, first.places.join(", ")));
+        }
+    }
+}
+
+pub(super) fn merge(lines: &mut [Line]) {
+    let (mut list, mut at, mut heading) = (List::default(), 0, 0);
     while at < lines.len() {
         let line = &lines[at];
         heading = if line.indent() == 0 { at } else { heading };
-        let is_open = matches!(line.fate, Fate::Shown | Fate::Omitted(Omission::Similar))
-            && !line.is_pinned
-            && !line.scan.is_record;
+        let is_open = line.fate == Fate::Shown && !line.is_pinned() && line.rewritten.is_none();
         let Some(Diagnostic { place, message, length, heading }) =
             is_open.then(|| read(&lines[at..], heading)).flatten()
         else {
+            if !is_part_of_a_list(line.text) {
+                list.close(lines);
+            }
             at += 1;
             continue;
         };
+        // One run does not say the same of the same place twice.
+        if list.seen.contains(&(heading, place, message)) {
+            list.close(lines);
+        }
+        list.seen.insert((heading, place, message));
         let remarks = remarks(&lines[at + 1..at + length]);
-        let is_shown_again = length > 1 && line.scan.alarm == Alarm::Error;
-        // A message that recurs often has been taken for a run of similar lines.
-        lines[at..at + length].iter_mut().for_each(|line| line.fate = Fate::Shown);
-        let firsts = seen.entry((heading, message)).or_default();
+        let is_shown_again = length > 1 && lines[at].scan.alarm == Alarm::Error;
+        let firsts = list.firsts.entry((heading, message)).or_default();
         let says_as_much = |first: &&mut First| {
             first.places.len() < PLACES_PER_LINE && remarks.iter().all(|remark| first.remarks.contains(remark))
         };
@@ -67,8 +88,16 @@ pub(super) fn merge(lines: &mut [Line]) -> HashMap<usize, String> {
         }
         at += length;
     }
-    let repeated = seen.into_values().flatten().filter(|first| !first.places.is_empty());
-    repeated.map(|first| (first.line, format!(" [… also at {}]", first.places.join(", ")))).collect()
+    list.close(lines);
+}
+
+fn is_part_of_a_list(text: &str) -> bool {
+    let is_gccs_heading = || text.split_once(": In ").is_some_and(|(file, _)| !file.contains(' '));
+    text.is_empty()
+        || starts_with_place(text)
+        || is_source(text)
+        || text.starts_with("    ") && is_excerpt(text)
+        || is_gccs_heading()
 }
 
 /// Whether the line above is gcc's `file: In function …`, and serves no other message.
@@ -122,14 +151,14 @@ fn is_number(text: &str) -> bool {
 }
 
 /// `a.c:1:`, `a.c:1:2:` or `a.ts(1,2):`.
-pub(super) fn starts_with_place(text: &str) -> bool {
+fn starts_with_place(text: &str) -> bool {
     let Some(place) = text.split(' ').next().and_then(|word| word.strip_suffix(':')) else { return false };
     let file = place.trim_end_matches(|c: char| c.is_ascii_digit() || ":,()".contains(c));
     file.contains('.') && place[file.len()..].contains([':', '('])
 }
 
 /// A numbered line of source, or of a suggested change.
-pub(super) fn is_source(text: &str) -> bool {
+fn is_source(text: &str) -> bool {
     let text = text.trim_ascii_start();
     let rest = text.trim_start_matches(|c: char| c.is_ascii_digit());
     rest.len() < text.len()

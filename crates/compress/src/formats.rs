@@ -4,9 +4,9 @@ use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
 
 use crate::scan::{self, Alarm};
-use crate::terminal;
+use crate::{long_listing, terminal};
 
-/// Fewer lines than this are read more easily as they are.
+/// Fewer paths than this are read more easily as they are.
 const FEWEST_LINES: usize = 40;
 /// The newest commits keep their day, author and whole message.
 const FULL_COMMITS: usize = 5;
@@ -31,6 +31,9 @@ fn is_long(output: &str) -> bool {
 
 /// Paths, or the sections of `ls -R`, as one line for each run of names in a folder. No name is lost.
 pub(super) fn listing(output: &str) -> Option<String> {
+    if output.lines().take(4).any(|line| long_listing::entry(line).is_some()) {
+        return Some(long_listing::grouped(output));
+    }
     let (mut result, mut open, mut section) = (String::new(), None, "");
     let sections: HashSet<_> = output.lines().filter_map(|line| line.strip_suffix(':')?.rsplit_once('/')).collect();
     for line in is_long(output).then(|| output.lines())?.filter(|line| !line.is_empty()) {
@@ -71,8 +74,9 @@ pub(super) fn search_hits(output: &str) -> Option<String> {
     let shown = terminal::as_shown(output);
     let lines: Vec<_> = shown.lines().map(|line| (line, hit(line))).collect();
     // Context lines, or the lines of one file, are content.
-    let numbered = lines.iter().filter(|(_, hit)| hit.is_some_and(|(_, (number, _))| !number.is_empty())).count();
-    if lines.len() < FEWEST_LINES || numbered * 10 < lines.len() * 9 || lines.iter().any(|(line, _)| *line == "--") {
+    let is_sure = |(file, (number, _)): (&str, (&str, &str))| !number.is_empty() || file.contains('/');
+    let hits = lines.iter().filter(|(_, hit)| hit.is_some_and(is_sure)).count();
+    if hits * 10 < lines.len() * 9 || lines.iter().any(|(line, _)| *line == "--") {
         return None;
     }
     let (mut result, mut bodies) = (String::new(), HashMap::new());
@@ -87,10 +91,12 @@ pub(super) fn search_hits(output: &str) -> Option<String> {
         }
         let body = hits_in_file(run.iter().filter_map(|(_, hit)| Some(hit.as_ref()?.1)));
         match bodies.get(&body) {
-            Some(twin) => _ = writeln!(result, "{file}: [… the same {} lines as in {twin}]", run.len()),
-            None => {
+            Some(twin) if body.len() > file.len() * 2 => {
+                _ = writeln!(result, "{file}: (the same {} lines as in {twin})", run.len());
+            }
+            _ => {
                 _ = write!(result, "{file}:\n{body}");
-                bodies.insert(body, file);
+                bodies.entry(body).or_insert(file);
             }
         }
     }
@@ -100,7 +106,8 @@ pub(super) fn search_hits(output: &str) -> Option<String> {
 fn hits_in_file<'a>(hits: impl Iterator<Item = (&'a str, &'a str)>) -> String {
     let (mut texts, mut positions) = (Vec::<(Vec<&str>, &str)>::new(), HashMap::new());
     for (number, text) in hits {
-        let position = *positions.entry(text).or_insert(texts.len());
+        // Without numbers, only their order tells where the hits are.
+        let position = if number.is_empty() { texts.len() } else { *positions.entry(text).or_insert(texts.len()) };
         match texts.get_mut(position) {
             Some((numbers, _)) => numbers.push(number),
             None => texts.push((vec![number], text)),
@@ -139,7 +146,7 @@ fn commit(entry: &str, is_full: bool) -> Option<String> {
     let byline = if is_full { format!(" {month} {day} {year} {author}:") } else { String::new() };
     let first = format!("{}{names}{byline} {subject}", hash.get(..HASH_DIGITS)?);
     let is_kept = |line: &&str| {
-        is_full || !line.starts_with("    ") || line.contains("BREAKING") || scan::alarm(line) == Alarm::Error
+        is_full || !line.starts_with("    ") || line.contains("BREAKING") || scan::scan(line).alarm == Alarm::Error
     };
     Some(lines.filter(is_kept).fold(first, |text, line| text + "\n" + line) + "\n")
 }

@@ -16,8 +16,8 @@ pub enum Intent {
     Listing,
     Search,
     Commits,
-    /// By a script that the agent wrote into the command, so its numbers are answers.
-    Printed,
+    /// A log in which the name of each test was asked for.
+    Verbose,
     Log,
 }
 
@@ -37,11 +37,11 @@ impl Intent {
         if command.lines().any(asks_for_raw) {
             return Self::Raw;
         }
-        of_script(command, verbatim, 0).unwrap_or(Self::Printed)
+        of_script(command, verbatim, 0).unwrap_or(Self::Log)
     }
 
     pub fn is_log(self) -> bool {
-        matches!(self, Self::Log | Self::Printed)
+        matches!(self, Self::Log | Self::Verbose)
     }
 
     /// Nothing tells where one command's output ends and the next begins, so the more careful reading holds for all.
@@ -50,7 +50,7 @@ impl Intent {
             _ if self == other => self,
             (Self::Raw, _) | (_, Self::Raw) => Self::Raw,
             (Self::Exact, _) | (_, Self::Exact) => Self::Exact,
-            (Self::Log | Self::Printed, Self::Log | Self::Printed) => Self::Printed,
+            (Self::Log | Self::Verbose, Self::Log | Self::Verbose) => Self::Verbose,
             _ => Self::Report,
         }
     }
@@ -109,14 +109,16 @@ fn of_program(words: &[String], verbatim: &[Pattern], depth: usize) -> Option<In
     let is = |kind| is_listed(kind, name) || is_listed(kind, &with_subcommand);
     let has = |options: &[&str]| arguments.iter().any(|argument| options.contains(&argument.as_str()));
     let asks_for_format = |argument: &String| {
-        argument.split('=').any(|half| is_listed("exact_arguments", half)) || name == "git" && argument == "-z"
+        let is_in = |list| argument.split('=').any(|half| is_listed(list, half));
+        is_in("exact_arguments") || name == "git" && is_in("exact_git_arguments")
     };
-    let is_interpreter =
-        ["python", "node", "bun", "deno", "ruby", "perl", "php"].iter().any(|stem| name.starts_with(stem));
+    let has_flag = |letter| arguments.iter().any(|argument| is_flag(argument, letter));
     Some(match name {
         "sh" | "bash" | "zsh" | "dash" if arguments.len() > 1 && has(&["-c", "-lc", "-ec"]) => {
             return of_script(arguments.iter().find(|word| !word.starts_with('-'))?, verbatim, depth + 1);
         }
+        "sed" if has_flag('i') || arguments.iter().any(|word| word.starts_with("--in-place")) => return None,
+        "git" if with_subcommand == "git stash" && !has(&["list", "show"]) => return None,
         _ if is("exact") || !matches!(name, "echo" | "printf") && arguments.iter().any(asks_for_format) => {
             Intent::Exact
         }
@@ -128,23 +130,29 @@ fn of_program(words: &[String], verbatim: &[Pattern], depth: usize) -> Option<In
         _ if is("search") && has(&["-l", "-rl", "--files-with-matches"]) => Intent::Listing,
         _ if is("search") => Intent::Search,
         _ if is("listing") => Intent::Listing,
-        _ if is("report") => Intent::Report,
+        _ if is("report") || has(&["logs"]) => Intent::Report,
         _ if is("quiet") => return None,
-        _ if is_interpreter
-            && arguments.first().is_none_or(|first| ["-", "-c", "-e", "-p"].contains(&first.as_str())) =>
-        {
-            Intent::Printed
-        }
+        _ if has_flag('v') || arguments.iter().any(|word| is_verbose(word)) => Intent::Verbose,
         _ => Intent::Log,
     })
 }
 
-/// With any option or range, the agent has chosen what it wants to read.
+/// `-v`, `-xvs` or `-i.bak`, but not Go's `-cover`.
+fn is_flag(argument: &str, letter: char) -> bool {
+    const MOST_JOINED: usize = 4;
+    let letters = argument.strip_prefix('-').and_then(|rest| rest.split(|c: char| !c.is_ascii_alphabetic()).next());
+    letters.is_some_and(|letters| letters.len() <= MOST_JOINED && letters.contains(letter))
+}
+
+fn is_verbose(argument: &str) -> bool {
+    argument.split('=').any(|half| is_listed("verbose_arguments", half))
+}
+
+/// With any option, range or path, the agent has chosen what it wants to read.
 fn of_git_log(arguments: &[String]) -> Intent {
-    let mut after = arguments.iter().skip_while(|word| *word != "log").skip(1);
-    match after.any(|word| word.starts_with('-') && !["--", "--all"].contains(&word.as_str()) || word.contains("..")) {
-        true => Intent::Report,
-        false => Intent::Commits,
+    match arguments.iter().skip_while(|word| *word != "log").skip(1).all(|word| word == "--all") {
+        true => Intent::Commits,
+        false => Intent::Report,
     }
 }
 
@@ -172,11 +180,20 @@ mod tests {
             ("npm test | grep -i fail", Report),
             ("git diff; npm test", Report),
             ("git --no-pager -C x diff | cat", Report),
-            ("git log -p", Report),
+            ("git log -p", Exact),
+            ("git log --stat=80 -3", Exact),
+            ("git log src/auth.ts", Report),
+            ("docker compose logs --tail 40 api", Report),
+            ("rm x && sed -Ei.bak s/a/b/ f; npm test", Log),
+            ("git stash && pytest; git stash pop", Log),
+            ("git stash list", Report),
+            ("pytest -xvs t.py | tail", Verbose),
+            ("make && vitest --reporter=verbose", Verbose),
+            ("go test -cover ./... && rm -v x", Log),
             ("git log", Commits),
             ("find src | sort", Listing),
             ("rg -n x | grep -v test", Search),
-            ("python3 -c 'print(1)'", Printed),
+            ("python3 -c 'print(1)'", Log),
         ];
         let verbatim = ["mytool report*".to_owned().try_into().unwrap()];
         let all = cases.iter().map(|(command, want)| (command, Intent::of(command, &verbatim), want));

@@ -1,22 +1,29 @@
 //! The built-in compressor: a pure function from a command and its output to a shorter text.
 //!
 //! The command decides how much may be done (`intent`). Listings, search hits and commit logs
-//! are regrouped (`formats`). Anything else is read as a log, a window at a time, so that memory
-//! stays bounded: each line is classified (`scan`, `rules`), the needless ones are chosen (`fold`,
-//! `diagnostics`), and what is left is cut to the host's limit, errors last (`budget`).
+//! are regrouped (`formats`, `long_listing`). Anything else is read as a log, a window at a time, so that memory
+//! stays bounded: each line is classified (`scan`, `rules`), the needless ones are chosen (`fold`, `frames`,
+//! `diagnostics`, `warnings`), and what is left is cut to the host's limit (`budget`).
+//!
+//! `repeats` works on a whole request instead, and replaces what an earlier result already shows.
 
 mod budget;
 mod diagnostics;
 mod fold;
 mod formats;
+mod frames;
 mod intent;
+mod long_listing;
 mod pattern;
 mod piece;
+mod repeats;
 mod rules;
 mod scan;
-mod shapes;
 mod terminal;
+#[cfg(test)]
+mod tests;
 mod vocabulary;
+mod warnings;
 
 use std::io::{self, Read, Seek, SeekFrom};
 
@@ -26,6 +33,7 @@ use fold::Folder;
 pub use intent::Intent;
 pub use pattern::Pattern;
 use piece::Pieces;
+pub use repeats::{Call, ToolResult, without_repeats};
 pub use rules::Rule;
 use rules::Rules;
 
@@ -34,6 +42,11 @@ pub const SHORTEST: usize = 1024;
 const WINDOW: usize = 1 << 20;
 /// A tool is recognised by this much of each end of its output.
 const SAMPLE: usize = 6 << 10;
+
+/// Whether a shortened text leaves anything out, besides colours and layout.
+pub fn has_omissions(shortened: &str) -> bool {
+    shortened.contains(piece::MARKER)
+}
 
 pub struct Engine<'a> {
     pub intent: Intent,
@@ -57,19 +70,25 @@ impl<'a> Engine<'a> {
             return self.regroup(output);
         }
         let bytes = output.as_bytes();
-        let tail = &bytes[bytes.len().saturating_sub(SAMPLE)..];
-        self.read_log(bytes, tail, None).ok().map(|pieces| pieces.render())
+        let (mut folder, mut pieces) = (self.folder(bytes, bytes), Pieces::default());
+        fold_all(&mut folder, bytes, Part::End, &mut pieces).ok().map(|()| pieces.render())
     }
 
-    /// For an output that the host found too long: at most `most` bytes. `None` leaves the host's own cut.
-    pub fn shorten_file(&self, mut file: impl Read + Seek, most: usize, failed: bool) -> io::Result<Option<String>> {
+    /// For an output of which the host shows only the last `shown` bytes: at most `most` bytes. `None` leaves the host's cut.
+    pub fn shorten_file(
+        &self,
+        mut file: impl Read + Seek,
+        shown: usize,
+        most: usize,
+        failed: bool,
+    ) -> io::Result<Option<String>> {
         let length = file.seek(SeekFrom::End(0))?;
         let mut read_at = |start: u64, count: usize| {
             let mut bytes = Vec::new();
             file.seek(SeekFrom::Start(start))?;
             file.by_ref().take(count as u64).read_to_end(&mut bytes).map(|_| bytes)
         };
-        let (head, tail) = (read_at(0, WINDOW)?, read_at(length.saturating_sub(SAMPLE as u64), SAMPLE)?);
+        let (head, end) = (read_at(0, WINDOW)?, read_at(length.saturating_sub(shown as u64 + 1), shown + 1)?);
         let whole = (head.len() as u64 == length).then(|| head.to_str_lossy());
         let is_log = self.is_log(whole.as_deref().unwrap_or_default());
         if let Some(text) = whole.and_then(|whole| self.regroup(&whole)).filter(|text| text.len() <= most) {
@@ -78,8 +97,18 @@ impl<'a> Engine<'a> {
         if self.intent == Intent::Raw || !is_log && !failed {
             return Ok(None);
         }
+        // The host's tail starts with a whole line.
+        let skipped = if end.len() as u64 == length { 0 } else { end.find_byte(b'\n').map_or(end.len(), |at| at + 1) };
+        let (mut folder, mut early, mut tail) = (self.folder(&head, &end), Pieces::default(), Pieces::default());
         file.rewind()?;
-        Ok(Some(self.read_log(file.take(length), &tail, Some(most))?.render()))
+        fold_all(
+            &mut folder,
+            file.take(length.saturating_sub((end.len() - skipped) as u64)),
+            Part::Early(most),
+            &mut early,
+        )?;
+        fold_all(&mut folder, &end[skipped..], Part::End, &mut tail)?;
+        Ok(budget::fit(early, tail, most).map(|pieces| pieces.render()))
     }
 
     fn regroup(&self, output: &str) -> Option<String> {
@@ -91,29 +120,36 @@ impl<'a> Engine<'a> {
         }
     }
 
-    fn read_log(&self, mut source: impl Read, tail: &[u8], most: Option<usize>) -> io::Result<Pieces> {
-        let (mut window, mut pieces, mut folder) = (Vec::new(), Pieces::default(), None);
-        loop {
-            source.by_ref().take((WINDOW - window.len()) as u64).read_to_end(&mut window)?;
-            let is_last = window.len() < WINDOW;
-            let end = if is_last { window.len() } else { end_of_lines(&window) };
-            let folder = folder.get_or_insert_with(|| {
-                let sample = [&window[..end.min(SAMPLE)], tail].concat();
-                let rules = Rules::for_output(self.command, &sample, self.own_rules);
-                Folder::new(rules, self.intent == Intent::Log || most.is_some())
-            });
-            let bytes = &window[..end];
-            let text = std::str::from_utf8(bytes).map_or_else(|_| bytes.to_str_lossy(), Into::into);
-            folder.fold(&terminal::as_shown(&text), is_last, &mut pieces);
-            if let Some(most) = most {
-                // Until the end, room is left for what may turn out to matter more.
-                budget::fit(&mut pieces, if is_last { most } else { most * 2 });
-            }
-            if is_last {
-                return Ok(pieces);
-            }
-            window.drain(..end);
+    fn folder(&self, start: &[u8], end: &[u8]) -> Folder<'a> {
+        let sample = [&start[..start.len().min(SAMPLE)], &end[end.len().saturating_sub(SAMPLE)..]].concat();
+        Folder::new(Rules::for_output(self.command, &sample, self.own_rules), self.intent == Intent::Verbose)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Part {
+    /// What the host would have cut off. No more of it than this many bytes can be shown.
+    Early(usize),
+    End,
+}
+
+fn fold_all(folder: &mut Folder, mut source: impl Read, part: Part, pieces: &mut Pieces) -> io::Result<()> {
+    let mut window = Vec::new();
+    loop {
+        source.by_ref().take((WINDOW - window.len()) as u64).read_to_end(&mut window)?;
+        let is_last = window.len() < WINDOW;
+        let end = if is_last { window.len() } else { end_of_lines(&window) };
+        let bytes = &window[..end];
+        let text = std::str::from_utf8(bytes).map_or_else(|_| bytes.to_str_lossy(), Into::into);
+        folder.fold(&terminal::as_shown(&text), is_last && part == Part::End, pieces);
+        if let Part::Early(most) = part {
+            // Room is left for what may turn out to matter more.
+            budget::thin(pieces, most * 2);
         }
+        if is_last {
+            return Ok(());
+        }
+        window.drain(..end);
     }
 }
 

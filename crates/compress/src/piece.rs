@@ -9,14 +9,17 @@ use crate::scan::Alarm;
 pub(super) enum Omission {
     Passing,
     Routine,
-    Similar,
+    /// It equals the line above.
+    Copy,
     Frame,
     /// For want of room.
     Cut,
     CutAlarm,
 }
 
-const LABELS: [&str; 6] = ["passing", "routine", "similar", "library", "cut", "cut error or warning"];
+/// Every omission, and nothing else, leaves a note that starts so.
+pub(super) const MARKER: &str = "[… ";
+const LABELS: [&str; 6] = ["passing", "routine", "identical", "library", "cut", "cut error or warning"];
 
 /// How many lines are left out, for each reason.
 #[derive(Clone, Copy, Default)]
@@ -34,7 +37,7 @@ impl Gap {
 
 impl fmt::Display for Gap {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let mut separator = "[… ";
+        let mut separator = MARKER;
         for (count, label) in self.0.iter().zip(LABELS).filter(|(count, _)| **count > 0) {
             write!(out, "{separator}{count} {label}")?;
             separator = ", ";
@@ -44,7 +47,7 @@ impl fmt::Display for Gap {
 }
 
 pub(super) enum Piece {
-    Line { text: String, alarm: Alarm, wording: u64 },
+    Line { text: String, alarm: Alarm },
     Gap(Gap),
 }
 

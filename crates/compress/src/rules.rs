@@ -22,6 +22,8 @@ pub struct Rule {
     headings: Vec<Pattern>,
     /// Texts that mark a stack frame as a library's.
     libraries: Vec<String>,
+    /// The same, for frames below a call by reflection.
+    runners: Vec<String>,
 }
 
 /// What a rule says about a line.
@@ -46,12 +48,14 @@ static BUILT_IN: LazyLock<Vec<Rule>> = LazyLock::new(|| {
 pub(super) struct Rules<'a> {
     /// By a line's first byte. `keep` patterns come first.
     patterns: Vec<Vec<(&'a Pattern, Ruling)>>,
-    libraries: Vec<&'a str>,
+    rules: Vec<&'a Rule>,
 }
 
 impl<'a> Rules<'a> {
     pub fn for_output(command: &str, sample: &[u8], own: &'a [Rule]) -> Self {
-        let words: Vec<_> = command.split(|c: char| !c.is_alphanumeric() && !"-_".contains(c)).collect();
+        // Of a path only the file's stem counts: `test/bench.js` runs no tests.
+        let words = command.split(|c: char| !c.is_alphanumeric() && !"-_/.".contains(c));
+        let words: Vec<_> = words.filter_map(|word| word.rsplit('/').next()?.split('.').next()).collect();
         let applies = |rule: &&Rule| {
             rule.commands.is_empty() && rule.signs.is_empty()
                 || rule.commands.iter().any(|name| words.contains(&name.as_str()))
@@ -67,7 +71,7 @@ impl<'a> Rules<'a> {
                 starts.for_each(|byte| patterns[usize::from(byte)].push((pattern, ruling)));
             }
         }
-        Self { patterns, libraries: rules.iter().flat_map(|rule| &rule.libraries).map(String::as_str).collect() }
+        Self { patterns, rules }
     }
 
     /// `line` is trimmed.
@@ -77,7 +81,11 @@ impl<'a> Rules<'a> {
     }
 
     pub fn is_in_library(&self, frame: &str) -> bool {
-        self.libraries.iter().any(|mark| frame.contains(mark))
+        self.rules.iter().flat_map(|rule| &rule.libraries).any(|mark| frame.contains(mark))
+    }
+
+    pub fn is_in_runner(&self, frame: &str) -> bool {
+        self.rules.iter().flat_map(|rule| &rule.runners).any(|mark| frame.contains(mark))
     }
 }
 

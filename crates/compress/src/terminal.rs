@@ -28,7 +28,7 @@ pub(super) fn as_shown(text: &str) -> Cow<'_, str> {
     shown.into()
 }
 
-/// A message that a progress bar drew over is still a message, so an alarming drawing gets a line of its own.
+/// Only progress is drawn over. A message, or a record that merely ends in a carriage return, gets a line of its own.
 fn draw(line: &str, shown: &mut String) {
     if !line.contains('\r') {
         return shown.extend(anstream::adapter::strip_str(line));
@@ -42,13 +42,27 @@ fn draw(line: &str, shown: &mut String) {
     while let Some(drawing) = drawings.next() {
         match drawings.peek() {
             None => shown.push_str(drawing.trim_end()),
-            Some(next) if letters(&drawing).eq(letters(next)) || scan::alarm(&drawing) == Alarm::None => dropped += 1,
+            Some(next) if drawing == *next || is_progress(&drawing, next) => dropped += 1,
             Some(_) => _ = writeln!(shown, "{drawing}"),
         }
     }
     if dropped > 0 {
         _ = write!(shown, " [… redrawn {dropped}×]");
     }
+}
+
+/// It has a percentage, a count such as `3/20`, or a bar or spinner, and no news that the next drawing lacks.
+fn is_progress(drawing: &str, next: &str) -> bool {
+    let is_number = |text: &str| text.starts_with(|c: char| c.is_ascii_digit()) && !text.contains('/');
+    let is_measure = |word: &str| {
+        word.contains('%') || word.split_once('/').is_some_and(|(done, all)| is_number(done) && is_number(all))
+    };
+    let has_measure = drawing.split([' ', '(', '[', '|']).any(is_measure);
+    let has_bar = drawing.contains(|c| matches!(c, '━' | '▀'..='▟' | '◐'..='◓' | '⠀'..='⣿'))
+        || ["##", "=>"].iter().any(|bar| drawing.contains(bar) && drawing.contains('['))
+        || drawing.trim().trim_matches(['|', '/', '-', '\\', '.'])
+            == next.trim().trim_matches(['|', '/', '-', '\\', '.']);
+    (has_measure || has_bar) && (letters(drawing).eq(letters(next)) || scan::scan(drawing).alarm == Alarm::None)
 }
 
 fn letters(text: &str) -> impl Iterator<Item = u8> {
