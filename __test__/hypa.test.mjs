@@ -80,13 +80,16 @@ test("the binary is found on PATH, or in an installed package", async (t) => {
   }
 });
 
-test("Hypa gets no command that the guard refuses, that it would change, or that is already its own", async (t) => {
+test("Hypa rewrites no command that it would change or that is already its own, but may deny any", async (t) => {
   const { home, binary, offered } = await withStandIn(t);
   const session = await home.bound({ pluginOptions: { binary } });
   t.is((await session.bash(`touch ${home.main}/x`)).status, "refused");
+  t.deepEqual(offered(), []);
   const same = { "echo '$HOME'": "$HOME", "echo *.md": "README.md", "echo a\necho b": "a\nb", "cat src/a.txt": "alpha", 'hypa -c "echo once"': `${LIMIT}once` };
   for (const [command, output] of Object.entries(same)) t.is(await session.run(command), output);
-  t.deepEqual(offered(), []);
+  for (const command of ["git log -p", "git log --stat"]) t.regex(await session.run(command), /^commit /);
+  for (const command of ["touch deny | cat", "cat deny", "touch deny # raw", "A=1 touch ask"]) t.regex((await session.bash(command)).output, /^Hypa (denies|wants)/);
+  t.is((await session.call("bash", { command: "touch deny", background: true })).status, "refused");
 });
 
 onBoth(test)("no rewrite slips past a permission rule", async (t, { runOpencode }) => {
@@ -120,4 +123,15 @@ onBoth(needs(test, "hypa"))("the real Hypa runs in the real opencode, confined",
   t.regex(JSON.stringify(events.find((event) => ["bash", "shell"].includes(event.part?.tool)).part.state.metadata), /"hypaRewrite":\{[^}]*"outcome":"Rewritten"/);
   t.is(await home.sh("git status --short --ignored", JSON.parse(results[0].text).workdir), "");
   t.is(stderr, "");
+});
+
+onBoth(needs(test, "hypa"))("under the real Hypa, a timeout keeps the output, a job does not hang the call, and a script needs no #!", async (t, { runOpencode }) => {
+  const files = { slow: "#!/bin/sh\necho so far; sleep 60", job: "#!/bin/sh\nsleep 60 &\necho $! > pid; echo started", plain: "[[ 1 ]] && echo ran" };
+  const home = await makeHome(t, { files });
+  const commands = [["./slow", 4000], ["./job", 30_000], ["chmod +x plain && ./plain"], ["kill $(cat pid)"]];
+  const steps = [{ tool: "switch_project", args: { project_id: "app" } }, ...commands.map(([command, timeout]) => ({ tool: "bash", args: { command, timeout } }))];
+  const { results } = await runOpencode(home, { steps, env: { OPENCODE_HYPA_BIN: find("hypa") } });
+  t.regex(results[1].text, /^\[hypa [^]*\nso far\n[^]*timeout/);
+  t.regex(results[2].text, /^\[hypa .*\n\nstarted\s*$/);
+  t.regex(results[3].text, /^\[hypa .*\n+ran\s*$/);
 });

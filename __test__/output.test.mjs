@@ -25,9 +25,9 @@ test("each sample shrinks to under half, the same way each time, and keeps its f
     const result = await compress({ command, output });
     t.deepEqual(facts.filter((fact) => !result.output.includes(fact)), [], `${title}:\n${result.output}`);
     t.true(result.output.length < output.length / 2, `${title}:\n${result.output}`);
-    t.regex(result.output, /\n\[shortened; [^\n]*\]$/);
+    t.is(/\n\[shortened; [^\n]*\]$/.test(result.output), result.output.includes("[… "), "only an omission has a footer");
     t.deepEqual(await compress({ command, output }), result);
-    t.deepEqual((await compress({ command, output, exitCode: 3 })).output, `${result.output}\n[exit status 3]`);
+    t.deepEqual((await compress({ command, output, exitCode: 3 })).output, `${result.output.trimEnd()}\n[exit status 3]`);
   }
 });
 
@@ -74,11 +74,17 @@ test("what was asked for stays byte for byte", async (t) => {
     ["./sensor", lines(300, (n) => `10:00:${10 + (n % 50)} ${n}.5 ${n * 3}`)],
     ["node -e 'check()'", lines(100, (n) => `${name(n)}.js is ok`)],
     ["python3 -c 'print(1)'", lines(100, (n) => `the square of ${n} is then ${n * n}`)],
-    ["ls -l", lines(100, (n) => `-rw-r--r-- 1 me me ${n} Mar 1 10:00 ${name(n)}`)],
+    ["./worker", lines(600, logLine)],
     ["grep -n INFO app.log", lines(100, (n) => `${n}:${logLine(n)}`)],
     ["npm test", lines(20, (n) => `\x1b[32m✓\x1b[0m ${n}`)],
   ];
   for (const [command, output] of cases) t.true((await compress({ command, output })).output === output, command);
+});
+
+test("removing only colour adds no footer", async (t) => {
+  const compress = await compressor(t);
+  const { output, fullOutput } = await compress({ sessionId: "ses_1", command: "./report", output: lines(80, (n) => `\x1b[32m${name(n)}\x1b[0m`) });
+  t.deepEqual([output, fullOutput], [lines(80, (n) => name(n)), undefined]);
 });
 
 test("odd bytes and random text never make an output longer", async (t) => {
@@ -95,7 +101,7 @@ test("odd bytes and random text never make an output longer", async (t) => {
 test("a user's rules add to the built-in ones, or replace them", async (t) => {
   const rules = [{ name: "mine", signs: ["poller 2"], noise: ["at * now"], keep: ["at cedar* now"] }, { name: "check marks" }];
   const compress = await compressor(t, { output: { rules } });
-  const { output } = await compress({ command: "x", output: `poller 2\n${lines(200, (n) => `at ${name(n, " ")} now`)}${lines(9, (n) => `✓ ${name(n, " ")}`)}end\n` });
+  const { output } = await compress({ command: "x test", output: `poller 2\n${lines(200, (n) => `at ${name(n, " ")} now`)}${lines(9, (n) => `✓ ${name(n, " ")}`)}end\n` });
   t.true(output.includes("at cedar birch amber now") && !output.includes("at birch birch") && output.includes("✓ delta amber"), output);
 });
 
@@ -164,7 +170,7 @@ test("it serves sessions outside general.home, and leaves all alone when off or 
 });
 
 onBoth(test)("an early error outlives the host's cut, and the whole can be read", async (t, { runOpencode, major }) => {
-  const long = lines(3000, (n) => (n === 500 ? "Error: no such module" : ` ✓ case ${n}`));
+  const long = `${lines(3000, (n) => (n === 500 ? "Error: no such module" : ` ✓ case ${n}`))}2999 tests passed\n`;
   const home = await makeHome(t, { files: { long, noisy: NOISY, run: '#!/bin/sh\ncat "$1"; exit 1' } });
   const readWhole = (results) => ({ tool: "read", args: { filePath: savedFile(results.at(-1).text) } });
   const bash = (command) => ({ tool: "bash", args: { command } });

@@ -1,5 +1,5 @@
 // npm run bench -- [--only PART,…] [--tree REPOSITORY]…
-// The parts are trees, hooks, shapes, limits, scale, output and messages. docs/performance.md has the method.
+// The parts are trees, hooks, shapes, limits, scale, output, references and messages. docs/performance.md has the method.
 
 import os from "node:os";
 import { parseArgs } from "node:util";
@@ -7,6 +7,7 @@ import { packageRoot } from "../__test__/support/programs.mjs";
 import * as hooks from "./hooks.mjs";
 import limits from "./limits.mjs";
 import { table } from "./measure.mjs";
+import references from "./references.mjs";
 import scale from "./scale.mjs";
 import { cloneOf, fromDependencies, oddShapes } from "./trees.mjs";
 import { Workbench } from "./workbench.mjs";
@@ -48,6 +49,7 @@ try {
   }
   if (isWanted("limits")) limits();
   if (isWanted("scale")) await scale(bench);
+  if (isWanted("references")) await references();
   for (const [part, title] of [["output", "Shell output"], ["messages", "Messages"]].filter(([part]) => isWanted(part))) {
     console.log(`\n## ${title}\n`);
     await (await import(`./${part}.mjs`)).default();

@@ -102,6 +102,11 @@ export class Relay {
     return quietly(async () => this.#addon.inject(await this.sessions.describe(id)).text);
   }
 
+  /** For each tool result of a request, the text to send if that differs. @param {string} id @param {import("../index.js").SentResult[]} results */
+  async withoutRepeats(id, results) {
+    return this.#addon.withoutRepeats({ ...(await this.sessions.describe(id)), results });
+  }
+
   /**
    * Throws if the call is refused, and otherwise mends `args` in place.
    * @param {Call} call @param {Record<string, any> | undefined} args
@@ -210,6 +215,9 @@ export class Relay {
 
 /** @param {unknown} value */
 export const textIn = (value) => (typeof value === "string" ? value : undefined);
+
+/** What a call was about, under either opencode's names. @param {any} args */
+export const subjectOf = (args) => textIn(args?.command ?? args?.pattern ?? args?.filePath ?? args?.path);
 
 /**
  * For hooks in which a throw would end the turn or reach stderr. The guard meets the same fault at the

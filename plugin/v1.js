@@ -4,6 +4,7 @@ import { lookUpFailure, refusal, refusing } from "./refusal.js";
 import { quietly, Relay } from "./relay.js";
 import { Mail, reportConversation } from "./v1-messages.js";
 import { asZodArguments, isOldHost } from "./v1-old.js";
+import { replaceRepeats } from "./v1-request.js";
 
 /** @typedef {import("@opencode-ai/plugin").Hooks} Hooks */
 /** @typedef {import("@opencode-ai/plugin").PluginInput["client"]} Client */
@@ -48,6 +49,7 @@ export function start(addon, { client, directory }, options) {
 
   return {
     ...ownTools(relay),
+    ...requests(relay),
     ...toolCalls(relay, () => configFailure),
 
     async config(merged) {
@@ -84,6 +86,20 @@ export function start(addon, { client, directory }, options) {
 /** A second system message is rejected by some model servers. @param {string[]} system @param {string | undefined} text */
 function addTo(system, text) {
   if (text) system[0] = system[0] ? `${system[0]}\n\n${text}` : text;
+}
+
+/** @param {Relay} relay @returns {Hooks} */
+function requests(relay) {
+  /** For a summary, the host cuts each result after the transform, so a reference could lose its target. @type {Set<string>} */
+  const summarising = new Set();
+  return {
+    "experimental.session.compacting": async ({ sessionID }) => void summarising.add(sessionID),
+
+    async "experimental.chat.messages.transform"(_, { messages }) {
+      const id = messages.at(-1)?.info.sessionID;
+      if (id && !summarising.delete(id)) await quietly(() => replaceRepeats(relay, id, messages));
+    },
+  };
 }
 
 /** @param {Relay} relay @returns {Hooks} */

@@ -5,6 +5,7 @@ import { lookUpFailure, refusing } from "./refusal.js";
 import { quietly, Relay } from "./relay.js";
 import { ToolCalls } from "./v2-calls.js";
 import { Mail, reportConversation } from "./v2-messages.js";
+import { replaceRepeats } from "./v2-request.js";
 import { TOASTS } from "./v2-toasts.js";
 
 /** @typedef {import("@opencode/plugin").Plugin.Context} Context */
@@ -141,6 +142,7 @@ async function followTurns(context, { relay, settings, mail, own }) {
       if (revision.action === "drop") return [];
       return revision.action === "replace" && message.role === "user" && part.type === "text" ? [{ ...message, content: [{ ...part, text: revision.text }] }] : [message];
     });
+    await replaceRepeats(relay, request);
   }
 
   await context.session.hook("compaction", async (request) => void (await quietly(() => reviseMessages(request))));

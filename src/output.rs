@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use napi::bindgen_prelude::*;
 use napi_derive::napi;
 
-use crate::boundary::{Args, RUNTIME, in_background, or_empty, text};
+use crate::boundary::{Args, RUNTIME, in_background, or_empty, text, to_js};
 use crate::session::session_call;
 use crate::tool_calls::{ToolCall, core_call};
 
@@ -37,6 +37,41 @@ pub fn compress(call: CommandOutput) -> Compressed {
     let relay_core::Compressed { output, shortened, full_output } =
         relay_core::compress(&RUNTIME, caller.as_ref(), ran);
     Compressed { output, shortened, full_output: full_output.map(text) }
+}
+
+#[napi(object, object_to_js = false)]
+pub struct SentResult {
+    pub tool: String,
+    /// The call's command, pattern or path.
+    pub subject: Option<String>,
+    /// Absent if the request does not hold it, as after pruning.
+    pub output: Option<String>,
+    /// What the host adds apart from the output, such as the exit status.
+    pub remark: Option<String>,
+    /// The call was refused, or the tool threw.
+    pub is_error: Option<bool>,
+    /// Calls that the model made together have the same one.
+    pub step: u32,
+}
+
+session_call!(SentResults {
+    #[doc = "Every tool result of one request, in order."]
+    pub results: Vec<SentResult>,
+});
+
+/// For each result, the text to send in this request if that differs: references stand for what an earlier one shows.
+#[napi(catch_unwind)]
+pub fn without_repeats(call: SentResults) -> crate::boundary::Result<Vec<Option<String>>> {
+    let caller = call.caller();
+    let results = call.results.into_iter().map(|result| relay_core::SentResult {
+        tool: result.tool,
+        subject: result.subject.unwrap_or_default(),
+        output: result.output.unwrap_or_default(),
+        remark: result.remark.unwrap_or_default(),
+        is_error: result.is_error.unwrap_or(false),
+        step: result.step,
+    });
+    relay_core::without_repeats(&caller, &results.collect::<Vec<_>>()).map_err(to_js)
 }
 
 /// Hypa's verdict. `Rewritten` and `GenericWrapper` replace the command; `Deny` and `Ask` block it.
@@ -99,19 +134,22 @@ pub fn record_hypa_options(host: HypaOptions) {
 pub struct HypaOffer {
     pub command: String,
     pub workdir: Option<String>,
+    pub is_background: bool,
 }
 
 /// What to hand to `rewrite` for a call that `guard` has allowed, or null if Hypa has no part in it.
 #[napi(catch_unwind, ts_args_type = "call: ToolCall, options?: Record<string, unknown>")]
 pub fn hypa_offer(call: ToolCall, options: Option<Args>) -> Option<HypaOffer> {
     let (caller, call) = (call.caller(), core_call(call.tool, call.args, call.call_id));
-    let (command, workdir) = relay_core::hypa_offer(&caller, &call, &or_empty(options))?;
-    Some(HypaOffer { command: command.into(), workdir: workdir.map(Into::into) })
+    let offer = relay_core::hypa_offer(&caller, &call, or_empty(options))?;
+    Some(HypaOffer { command: offer.command, workdir: offer.workdir.map(text), is_background: offer.is_background })
 }
 
 session_call!(optional RewriteCall {
     pub command: String,
     pub workdir: Option<String>,
+    #[doc = "Such a command may be denied, but is never rewritten."]
+    pub is_background: Option<bool>,
     #[doc = "The plugin's options. The `OPENCODE_HYPA_*` variables win over them."]
     #[napi(
         ts_type = "{ binary?: string, rewriteTimeoutMs?: number, askNonInteractive?: 'allow' | 'deny', enabled?: boolean }"
@@ -142,6 +180,7 @@ pub fn rewrite(call: RewriteCall) -> Rewrite {
     let offer = relay_core::Offer {
         command: call.command,
         workdir: call.workdir.map(Into::into),
+        is_background: call.is_background.unwrap_or(false),
         options: or_empty(call.options),
         permissions: or_empty(call.permissions).into(),
     };

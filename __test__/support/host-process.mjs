@@ -121,6 +121,13 @@ const operations = {
   /** A later model request of a turn. */
   requested: (sessionID) => hooks["experimental.chat.system.transform"]?.({ sessionID }, { system: [""] }),
 
+  /** The messages as they would be sent. */
+  async transform({ sessionID, messages, isSummary }) {
+    if (isSummary) await hooks["experimental.session.compacting"]?.({ sessionID }, { context: [] });
+    await hooks["experimental.chat.messages.transform"]?.({}, { messages });
+    return messages;
+  },
+
   /** From in here, since a busy test process would learn of the change too late. */
   dieOnChange: (folder) => void fs.watch(folder, () => process.kill(process.pid, "SIGKILL")),
 

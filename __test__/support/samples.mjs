@@ -44,7 +44,7 @@ ${lines(8, (n) => `  File "/v/site-packages/lib/${name(n)}.py", line ${n}, in st
     facts: ["test_old SKIPPED (no db)", 'File "app.py", line 3', "heron_amber_amber.py", "KeyError: 'port'", "90 passed"],
   },
   "go test": {
-    command: "go test -v ./...",
+    command: "make check",
     output: `${lines(80, (n) => `=== RUN   Test${name(n)}\n--- PASS: Test${name(n)} (0.00s)`)}=== RUN   TestSum\n    sum_test.go:8: got 3, want 4\n--- FAIL: TestSum (0.00s)\nFAIL\n`,
     facts: ["=== RUN   TestSum", "sum_test.go:8: got 3, want 4", "--- FAIL: TestSum"],
   },
@@ -52,21 +52,6 @@ ${lines(8, (n) => `  File "/v/site-packages/lib/${name(n)}.py", line ${n}, in st
     command: "node --test",
     output: `TAP version 13\n${lines(60, (n) => `# Subtest: ${name(n)}\nok ${n + 1} - ${name(n)}\n  ---\n  duration_ms: 0.${n}\n  ...`)}ok 61 - later # SKIP\nnot ok 62 - last\n# fail 1\n`,
     facts: ["later # SKIP", "not ok 62 - last", "# fail 1"],
-  },
-  "service log": {
-    command: "./worker",
-    output: lines(600, (n) => (n === 300 ? `${clock(n)} INFO  worker: handled request 300 for /items/slow in 9000 ms` : logLine(n))),
-    facts: ["in 9000 ms", "request 599"],
-  },
-  "access log": {
-    command: "docker logs web",
-    output: lines(300, (n) => `10.0.0.${n % 200} [01/Mar/2026:10:00:${10 + (n % 50)}] "GET /${name(n)} HTTP/1.1" ${n === 170 ? 503 : 200} ${400 + n}`),
-    facts: [`/${name(170)} HTTP/1.1" 503`],
-  },
-  "unknown tool": {
-    command: "tools/mirror",
-    output: `${lines(200, (n) => (n === 77 ? "shard/extra has two owners" : `shard/${name(n)} verified against its copy`))}${lines(8, (n) => `would rewrite ${name(n)}.cfg`)}`,
-    facts: ["shard/extra has two owners", `would rewrite ${name(4)}.cfg`],
   },
   "progress bar": {
     command: "python convert.py",
@@ -77,6 +62,12 @@ ${lines(8, (n) => `  File "/v/site-packages/lib/${name(n)}.py", line ${n}, in st
     command: "npx tsc",
     output: lines(50, (n) => `src/a.ts(${n + 1},3): error TS7006: Parameter 'x' implicitly has an 'any' type.`),
     facts: ["TS7006", "src/a.ts(1,3)", "src/a.ts(27,3)", "src/a.ts(50,3)"],
+  },
+  maven: {
+    command: "./ci",
+    output: `[INFO] Scanning for projects...\n${lines(40, (n) => `[INFO] Running a.${name(n)}\n[INFO] Tests run: 3, Failures: 0, Errors: 0, Skipped: 0, Time elapsed: 1 s`)}\
+[INFO] Running a.Sum\n[ERROR] Tests run: 3, Failures: 1, Errors: 0, Skipped: 0, Time elapsed: 1 s\n[INFO] BUILD FAILURE\n`,
+    facts: ["Running a.Sum", "Failures: 1", "BUILD FAILURE"],
   },
   listing: {
     command: "find . -type f",

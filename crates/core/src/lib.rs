@@ -42,5 +42,6 @@ pub use session::mailbox;
 pub use session::output::hypa::{
     Offer, Rewrite, RewriteOutcome, RewriteRecord, hypa_offer, record_hypa_options, rewrite,
 };
+pub use session::output::request::{SentResult, without_repeats};
 pub use session::output::{Compressed, Ran, compress};
 pub use worktree::spare::{SPARE_COMMAND, make_spare};

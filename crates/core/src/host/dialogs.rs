@@ -79,18 +79,16 @@ fn relay(&DialogSubject { context, directory, session }: &DialogSubject) -> Resu
         lines.push("Projects and the guard are off here: see general.enabled and general.home.".into());
     }
     lines.push(row("output engine", HypaSettings::recorded(context, directory).engine(context).name()));
-    let tally = session.map(saved::tally).unwrap_or_default();
-    let gain = tally.before.saturating_sub(tally.after);
-    let share = (gain * 100).checked_div(tally.before).map(|percent| {
-        format!(
-            "{} of {} ({percent}%) in {}",
-            text::size(gain),
-            text::size(tally.before),
-            text::count(tally.outputs, "output")
-        )
-    });
-    lines.push(row("output saved", share.unwrap_or_else(|| "nothing yet".into())));
+    lines.push(row("output saved", saving(session.map(saved::tally))));
+    lines.push(row("repeats saved in the last request", saving(session.map(saved::last_request))));
     Ok(lines)
+}
+
+fn saving(tally: Option<saved::Tally>) -> String {
+    let saved::Tally { outputs, before, after } = tally.unwrap_or_default();
+    let gain = before.saturating_sub(after);
+    let Some(percent) = (gain * 100).checked_div(before) else { return "nothing yet".into() };
+    format!("{} of {} ({percent}%) in {}", text::size(gain), text::size(before), text::count(outputs, "output"))
 }
 
 fn sandbox(context: &Context, session: Option<&Session>) -> String {

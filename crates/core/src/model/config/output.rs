@@ -10,13 +10,14 @@ use compress::{Engine, Pattern, Rule};
 pub(crate) struct OutputSettings {
     pub engine: EngineChoice,
     pub keep_days: u32,
-    verbatim: Vec<Pattern>,
+    pub references: bool,
+    pub verbatim: Vec<Pattern>,
     rules: Vec<Rule>,
 }
 
 impl Default for OutputSettings {
     fn default() -> Self {
-        Self { engine: EngineChoice::Builtin, keep_days: 7, verbatim: Vec::new(), rules: Vec::new() }
+        Self { engine: EngineChoice::Builtin, keep_days: 7, references: true, verbatim: Vec::new(), rules: Vec::new() }
     }
 }
 

@@ -2,6 +2,18 @@
 
 use std::path::PathBuf;
 
+/// The plugin's own, for opencode 1, which does not tell the model.
+pub(super) const EXIT_NOTE: &str = "[exit status ";
+
+/// Whether it ends as the result of a command does that failed or was stopped.
+pub(super) fn tells_of_failure(text: &str) -> bool {
+    let last = text.trim_end().rsplit('\n').next().unwrap_or_default();
+    [EXIT_NOTE, "Exited with code ", "Command exceeded timeout of ", "</shell_metadata>"]
+        .iter()
+        .any(|start| last.starts_with(start))
+        && last != "Exited with code 0"
+}
+
 /// Splits off the remark on a command that was stopped.
 pub(super) fn split_remark(output: &str, exit_code: Option<i32>) -> (&str, &str) {
     let of_opencode_1 = || output.rfind("\n\n<shell_metadata>\n").filter(|_| exit_code.is_none());

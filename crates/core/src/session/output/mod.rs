@@ -4,6 +4,7 @@
 
 pub(crate) mod host_text;
 pub(crate) mod hypa;
+pub(crate) mod request;
 pub(crate) mod saved;
 
 use std::fs::File;
@@ -17,6 +18,7 @@ use crate::model::caller::Caller;
 use crate::model::config::output::OutputSettings;
 use crate::model::host_names::Major;
 use crate::model::runtime::Runtime;
+use host_text::EXIT_NOTE;
 use hypa::RewriteRecord;
 
 /// A smaller gain, in percent, is not worth a text that differs from what the program printed.
@@ -73,11 +75,15 @@ pub fn compress(runtime: &Runtime, caller: Option<&Caller>, ran: Ran) -> Compres
 pub(crate) fn present(caller: &Caller, ran: &Ran, rewrite: Option<&RewriteRecord>) -> Option<String> {
     // opencode 2 states the exit status itself.
     let noted = |text: &str| with_exit_note(text, ran).filter(|_| caller.major == Major::One);
-    if let Some(note) = rewrite.map(RewriteRecord::note) {
+    if let Some(record) = rewrite {
+        let mut output = ran.output.clone();
         if let Ok(session) = Session::of(caller) {
-            count_hypas_gain(&session, &ran.output);
+            count_hypas_gain(&session, &output);
+            if ran.exit_code.is_none() {
+                output.insert_str(0, &hypa::unfinished::output(&session, record));
+            }
         }
-        return Some(format!("{note}\n\n{}", noted(&ran.output).as_ref().unwrap_or(&ran.output)));
+        return Some(format!("{}\n\n{}", record.note(), noted(&output).unwrap_or(output)));
     }
     if !is_long(ran) && ran.exit_code.unwrap_or(0) == 0 {
         return None;
@@ -96,7 +102,7 @@ fn is_long(ran: &Ran) -> bool {
 fn with_exit_note(text: &str, ran: &Ran) -> Option<String> {
     let code = ran.exit_code.filter(|code| *code != 0)?;
     let separator = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
-    Some(format!("{text}{separator}[exit status {code}]"))
+    Some(format!("{text}{separator}{EXIT_NOTE}{code}]"))
 }
 
 /// Hypa ends with `[hypa: 1800→731 tok, …]` when it has saved something.
@@ -128,11 +134,13 @@ fn from_text(
     output: &str,
 ) -> Result<Option<Shortened>> {
     let Some(body) = settings.engine_for(&ran.command).shorten(output) else { return Ok(None) };
-    let full_output = session.map(|session| saved::file_for(session, output));
+    // Without colours, or in another layout, it still says all.
+    let has_omissions = compress::has_omissions(&body);
+    let full_output = session.filter(|_| has_omissions).map(|session| saved::file_for(session, output));
     // A line's end is a token of its own.
     let cost = |text: &str| text.len() + 3 * text.bytes().filter(|byte| *byte == b'\n').count();
     let is_worthwhile = cost(&body) * 100 <= cost(output) * (100 - LEAST_GAIN);
-    let text = body + &footer(full_output.as_deref());
+    let text = if has_omissions { body + &footer(full_output.as_deref()) } else { body };
     if !is_worthwhile || text.len() >= output.len() {
         return Ok(None);
     }
@@ -153,7 +161,10 @@ fn from_file(settings: &OutputSettings, ran: &Ran, tail: &str, whole: &Path) -> 
         return Ok(None);
     };
     let failed = ran.exit_code != Some(0);
-    let body = settings.engine_for(&ran.command).shorten_file(File::open(whole).at(whole)?, room, failed).at(whole)?;
+    let body = settings
+        .engine_for(&ran.command)
+        .shorten_file(File::open(whole).at(whole)?, tail.len(), room, failed)
+        .at(whole)?;
     Ok(body.map(|body| Shortened { text: body + &footer, full_output: Some(whole.into()) }))
 }
 

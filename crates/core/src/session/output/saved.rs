@@ -6,6 +6,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use sys::{Result, files, os, paths};
@@ -16,6 +17,7 @@ use crate::session::binding::SESSIONS;
 
 const FOLDER: &str = "output";
 const TALLY: &str = "output-tally";
+const LAST_REQUEST: &str = "output-request.json";
 const LAST_SWEEP: &str = "output-swept";
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -59,11 +61,25 @@ pub(crate) fn sweep(context: &Context) {
 }
 
 /// In bytes.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Tally {
     pub outputs: usize,
     pub before: u64,
     pub after: u64,
+}
+
+/// Each request repeats the one before it, so the latest tells what references save.
+pub(super) fn record_request(session: &Session, tally: &Tally) {
+    let file = session.own_file(LAST_REQUEST);
+    if tally.outputs == 0 {
+        _ = std::fs::remove_file(file);
+    } else if session.context.secure_state().is_ok() {
+        _ = files::write_json(&file, tally);
+    }
+}
+
+pub(crate) fn last_request(session: &Session) -> Tally {
+    files::read_json(&session.own_file(LAST_REQUEST)).ok().flatten().unwrap_or_default()
 }
 
 /// One short append, so that concurrent calls need no lock.

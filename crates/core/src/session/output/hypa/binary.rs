@@ -65,15 +65,17 @@ impl Binary {
         output.text().lines().next().map(Into::into)
     }
 
-    /// Writes a `hypa` into `folder` that starts this program with its time limit lifted.
+    /// Writes a `hypa` into `folder` that starts this program with its time limit lifted, and the runner that it uses.
     pub(super) fn write_starter(&self, folder: &Path) -> Result<()> {
         let quoted = |word: &PathBuf| format!("'{}'", word.display().to_string().replace('\'', r"'\''"));
         let program = self.argv().iter().map(quoted).collect::<Vec<_>>().join(" ");
-        let (file, script) = (folder.join("hypa"), format!("{}exec {program} \"$@\"\n", include_str!("starter.sh")));
-        if files::read(&file)?.is_some_and(|old| old == script.as_bytes()) {
-            return Ok(());
+        let starter = include_str!("starter.sh").replacen("# REAL", &format!("real() {{ {program} \"$@\"; }}"), 1);
+        for (name, script) in [("hypa", starter.as_str()), ("hypa-runner", include_str!("runner.sh"))] {
+            if files::read(&folder.join(name))?.is_none_or(|old| old != script.as_bytes()) {
+                files::replace(&folder.join(name), script, 0o700)?;
+            }
         }
-        files::replace(&file, script, 0o700)
+        Ok(())
     }
 }
 

@@ -1,11 +1,12 @@
 //! Hypa as the engine: it rewrites a command, before it runs, into one that shortens its own output.
 //!
 //! The guard has judged the original by then, and the rewritten command runs under the same ticket.
-//! Whenever Hypa fails, or its rewrite is not safe, the original runs.
+//! Hypa is asked about every command, since it may deny it. Whenever Hypa fails, or its rewrite is not safe, the original runs.
 
 mod binary;
 mod safety;
 mod settings;
+pub(super) mod unfinished;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -30,13 +31,15 @@ pub(crate) use binary::Binary;
 pub(crate) use settings::{HypaSetting, HypaSettings, OnAsk, Source};
 
 const LAST_REWRITE: &str = "hypa-last.json";
-/// The command travels as one argument.
+/// The command travels as one argument. Of a longer one, Hypa judges the start.
 const LONGEST_COMMAND: usize = 16 << 10;
 
 pub struct Offer {
     pub command: String,
     /// Where it will run. Hypa reads that project's settings.
     pub workdir: Option<PathBuf>,
+    /// Hypa prints only when the command has ended, which one in the background may never do.
+    pub is_background: bool,
     /// From the plugin's tuple in opencode.json.
     pub options: Args,
     pub permissions: HostPermissions,
@@ -109,14 +112,18 @@ pub(crate) fn storage(session: &Session) -> PathBuf {
     session.family_file("hypa")
 }
 
-/// The command and the folder to hand to `rewrite`, if it may do anything. So the host gathers its rules only for those calls.
-pub fn hypa_offer<'a>(caller: &Caller, call: &'a ToolCall, options: &Args) -> Option<(&'a str, Option<&'a str>)> {
-    // Hypa prints only when the command has ended, which one in the background may never do.
-    let is_awaited = call.args.get("background").and_then(|flag| flag.as_bool()) != Some(true);
-    let command = call.text("command").filter(|_| caller.major.core_tool(&call.tool) == "bash" && is_awaited)?;
-    let is_on =
-        HypaSettings::read(&caller.runtime.env, options).engine(&*caller.runtime.context().ok()?) == EngineChoice::Hypa;
-    is_on.then(|| (command, call.text("workdir")))
+/// What to hand to `rewrite`, if it may do anything. So the host gathers its rules only for those calls.
+pub fn hypa_offer(caller: &Caller, call: &ToolCall, options: Args) -> Option<Offer> {
+    let command = call.text("command").filter(|_| caller.major.core_tool(&call.tool) == "bash")?;
+    let is_on = HypaSettings::read(&caller.runtime.env, &options).engine(&*caller.runtime.context().ok()?)
+        == EngineChoice::Hypa;
+    is_on.then(|| Offer {
+        command: command.into(),
+        workdir: call.text("workdir").map(Into::into),
+        is_background: call.args.get("background").and_then(|flag| flag.as_bool()) == Some(true),
+        options,
+        permissions: Args::default().into(),
+    })
 }
 
 /// For the host's start, so that the dialog can show its settings.
@@ -152,30 +159,39 @@ fn decide(
     let session = caller.map(Session::of).transpose()?;
     let directory = session.as_ref().map_or(&context.config.general.home, |session| &session.directory);
     let binary = Binary::find(&context, directory, &settings.binary.value);
-    // Hypa would leave lines out of a file's content too.
-    let wants_it_exact = || matches!(context.config.output.engine_for(command).intent, Intent::Exact | Intent::Raw);
-    if command.len() <= LONGEST_COMMAND && safety::may_offer(command) && !wants_it_exact() {
-        let folder = paths::absolute(offer.workdir.as_ref().unwrap_or(directory), directory, &context.home);
-        let answer = ask(&context, &settings, &binary, command, &folder)?;
-        // opencode 2's own rules lack those of `[permissions]`.
-        let is_lacking = caller.is_some_and(|caller| caller.major == Major::Two);
-        let added = if is_lacking { Rules::configured(&context, directory).restrictions() } else { Rules::default() };
-        let permissions = offer.permissions.followed_by(&added);
-        if !answer.replaces()
-            || answer.command != *command && safety::may_run(command, &answer.command, &permissions, &context.home)
-        {
-            record = answer;
+    let folder = paths::absolute(offer.workdir.as_ref().unwrap_or(directory), directory, &context.home);
+    match ask(&context, &settings, &binary, command, &folder) {
+        Ok(answer) if !answer.replaces() || may_replace(&context, caller, directory, offer, &answer.command) => {
+            record = answer
         }
+        Ok(_) => {}
+        Err(error) => tracing::warn!(%error, "Hypa gave no verdict, so the command runs as it is"),
     }
     let Some(session) = session else { return Ok((record, BTreeMap::new())) };
     // A model that has seen rewrites may write `hypa` itself.
     let needs_hypa = record.replaces() || safety::runs_hypa(command) && binary.exists();
-    let variables = if needs_hypa { prepare(&session, &binary)? } else { BTreeMap::new() };
+    let mut variables = if needs_hypa { prepare(&session, &binary)? } else { BTreeMap::new() };
+    if record.replaces() {
+        variables.insert(unfinished::VARIABLE.into(), unfinished::place(&session, &record).display().to_string());
+    }
     if record.outcome != RewriteOutcome::Passthrough {
         let last = LastRewrite { record: record.clone(), time: context.clock.unix_time() };
         _ = files::write_json(&session.family_file(LAST_REWRITE), &last);
     }
     Ok((record, variables))
+}
+
+fn may_replace(context: &Context, caller: Option<&Caller>, directory: &Path, offer: &Offer, rewritten: &str) -> bool {
+    let command = &offer.command;
+    // Hypa would leave lines out of a file's content too.
+    let wants_it_exact = || matches!(context.config.output.engine_for(command).intent, Intent::Exact | Intent::Raw);
+    if offer.is_background || command.len() > LONGEST_COMMAND || !safety::may_offer(command) || wants_it_exact() {
+        return false;
+    }
+    // opencode 2's own rules lack those of `[permissions]`.
+    let is_lacking = caller.is_some_and(|caller| caller.major == Major::Two);
+    let added = if is_lacking { Rules::configured(context, directory).restrictions() } else { Rules::default() };
+    rewritten != command && safety::may_run(command, rewritten, &offer.permissions.followed_by(&added), &context.home)
 }
 
 /// Hypa's exit status says nothing that its JSON does not.
@@ -187,7 +203,10 @@ fn ask(
     folder: &Path,
 ) -> Result<RewriteRecord> {
     let limit = Duration::from_millis(settings.rewrite_timeout_ms.value);
-    let output = binary.run(context, &["rewrite", "--json", command], folder, limit)?;
+    // A leading dash would be read as an option.
+    let shield = if command.starts_with('-') { " " } else { "" };
+    let argument = format!("{shield}{}", &command[..command.floor_char_boundary(LONGEST_COMMAND)]);
+    let output = binary.run(context, &["rewrite", "--json", &argument], folder, limit)?;
     let answer = output.code().and_then(|_| serde_json::from_slice::<RewriteRecord>(&output.stdout).ok());
     let unusable = || format!("`hypa rewrite` gave no usable answer, and {}", text::shortened(&output.failure(), 300));
     let answer =

@@ -1,4 +1,4 @@
-//! Which commands Hypa may be offered, and which of its rewrites may run.
+//! Which commands Hypa may rewrite, and which of its rewrites may run.
 //!
 //! Hypa puts a command into double quotes and later splits it into words without a shell, so only
 //! plain words keep their meaning. And opencode checks its permission rules against the rewritten
@@ -56,7 +56,7 @@ pub(super) fn runs_hypa(command: &str) -> bool {
 
 pub(super) fn may_offer(command: &str) -> bool {
     let is_program = |part: &&str| !is_among(SHELLS_OWN, program(part)) && !program(part).contains('=');
-    // A leading dash would be read as an option of `hypa rewrite`.
+    // A leading dash would be read as an option of Hypa's.
     !command.contains('\\')
         && !command.trim_start().starts_with('-')
         && !runs_hypa(command)
