@@ -21,7 +21,7 @@ onBoth(test)("a request says nothing twice, and what is stored stays whole", asy
   const { results, requests, events, stderr } = await runOpencode(home, { steps });
   const texts = results.map(({ text }) => text);
   t.deepEqual(texts.map((text) => REFERENCE.test(text)), [false, false, true, false, true, false, true, false, true]);
-  t.regex(texts[2], /\[… same as lines 1-39 of read `a.js`, 1 result up; repeat this call to see all\]\n40: .*\n41: .*\(-1\);\n42: .*\n\[… same as lines 43-80 there\]/);
+  t.regex(texts[2], /\[… same as lines 1-39 of this file, 1 result up; repeat this call to see all\]\n40: .*\n41: .*\(-1\);\n42: .*\n\[… same as lines 43-80 there\]/);
   t.true(read(`${JSON.parse(texts[0]).workdir}/a.js`).includes("seven = 7"), "the lines behind a reference count as read");
   t.regex(texts[6], /\(79\);\nEnde\n[^]*(exit status|code) 3/);
 

@@ -38,22 +38,22 @@ pub(super) fn fit(mut early: Pieces, tail: Pieces, most: usize) -> Option<Pieces
     if all.iter().map(size).sum::<usize>() <= most {
         return Some(Pieces(all));
     }
-    let (mut choice, tail) = (Choice::new(&all, most), start..all.len());
-    let alarms = tail.clone().filter(|&at| alarm(&all[at]) != Alarm::None);
-    let messages = alarms.clone().flat_map(|at| around(at, &tail));
+    let (tail, reserve) = (start..all.len(), RESERVE.min(most / 4));
     let errors = Alarms::among(&all, 0..start).errors;
-
-    let mut whole = Choice::new(&all, most);
-    let has_room = whole.take(tail.clone().rev(), most);
-    if has_room && whole.room >= RESERVE.min(most / 4) || has_room && errors.is_empty() {
-        choice = whole;
-    } else if !errors.is_empty() && choice.take(alarms.rev(), most) {
-        choice.take(tail.clone().rev(), most / 4);
-        choice.take(messages.rev(), choice.room.saturating_sub(RESERVE.min(most / 4)));
-        choice.take(errors.iter().flat_map(|&at| (at..start).take(2)), RESERVE.min(most / 4));
-        choice.take(tail.clone().rev(), most);
-    } else {
-        return None;
+    let mut choice = Choice::new(&all, most);
+    if !choice.take(tail.clone().rev(), most) || choice.room < reserve && !errors.is_empty() {
+        choice = Choice::new(&all, most);
+        let alarms = tail.clone().filter(|&at| alarm(&all[at]) != Alarm::None).rev();
+        if errors.is_empty() || !choice.take(alarms.clone(), most) {
+            return None;
+        }
+        // The latest messages come before the earlier errors, and the oldest after them.
+        let messages = alarms.flat_map(|at| around(at, &tail));
+        choice.take(tail.clone().rev(), most / 32);
+        choice.take(messages.clone(), choice.room.saturating_sub(reserve).max(choice.room / 2));
+        choice.take(errors.iter().flat_map(|&at| (at..start).take(2)), reserve);
+        choice.take(messages, most);
+        choice.take(tail.rev(), most);
     }
     choice.take_early(0..start);
     Some(cut(choice.chosen, all))

@@ -103,6 +103,18 @@ fn a_long_output_keeps_every_error_of_the_hosts_tail() {
 }
 
 #[test]
+fn a_late_failure_keeps_its_message_among_many_harmless_errors() {
+    for after in [0, 50, 200, 400] {
+        let harmless = lines(1500, |n| format!("handler {} returned the expected error", word(n)));
+        let output = format!(
+            "{harmless}FAIL: cart\n  want 3, got 2\n{}",
+            lines(after, |n| format!("covered {} in full", word(n)))
+        );
+        assert!(cut(&output).0.contains("FAIL: cart\n  want 3, got 2"), "{after} lines from the end");
+    }
+}
+
+#[test]
 fn earlier_errors_get_the_room_that_folding_frees_or_a_little_of_the_tails() {
     let early = format!("error: the cause\n  its detail\n{}", lines(2000, |n| format!("error: harmless {}", word(n))));
     let quiet = |count| lines(count, |n| format!("Schritt {} ist schiefgegangen", word(n)));

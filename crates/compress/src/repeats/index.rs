@@ -10,7 +10,7 @@ use super::lines::Line;
 /// A run is found by this many lines at its start.
 const KEY_LINES: usize = 6;
 /// Only the latest places with the same start are compared.
-const MOST_TRIED: usize = 8;
+const MOST_TRIED: usize = 32;
 /// With one, a file that was read in many parts comes back as a patchwork. With more, a reader loses the thread.
 const MOST_HOPS: u8 = 2;
 

@@ -18,14 +18,14 @@ use crate::scan::{self, Alarm};
 use crate::{Intent, Pattern};
 
 /// A reference to less than this is not worth the reader's trouble.
-const FEWEST_LINES: usize = 3;
-const FEWEST_BYTES: usize = 150;
+const FEWEST_LINES: usize = 2;
+const FEWEST_BYTES: usize = 130;
 /// The lines at the end of a run's output that are taken for its verdict.
 const LAST_LINES: usize = 4;
 const LONGEST_NAME: usize = 40;
 const OPENING: &str = "[… same as ";
 /// How to get the whole is said again after this many results.
-const BETWEEN_HINTS: usize = 12;
+const BETWEEN_HINTS: usize = 20;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Call<'a> {
@@ -255,7 +255,12 @@ impl<'a> Request<'a> {
         }
         let distance = self.starts.len() - 1 - result;
         let results = if distance == 1 { "result" } else { "results" };
-        format!("{OPENING}{there} of {}, {distance} {results} up{here}", self.results[result].call.name())
+        let name = match self.results[result].call {
+            call if call != self.results[result + distance].call => call.name(),
+            Call::Read(_) => "this file".into(),
+            _ => "this call".into(),
+        };
+        format!("{OPENING}{there} of {name}, {distance} {results} up{here}")
     }
 }
 

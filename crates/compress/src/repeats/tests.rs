@@ -46,7 +46,7 @@ fn expanded(text: &str, call: Call, earlier: &[(Call, String)]) -> String {
             lines.push(line.into());
             continue;
         };
-        if let Some((_, rest)) = reference.rsplit_once("`, ") {
+        if let Some((_, rest)) = reference.rsplit_once(", ") {
             distance = rest.split(' ').next().unwrap().parse().unwrap();
         }
         let (old_call, old) = &earlier[earlier.len() - distance];
@@ -142,7 +142,7 @@ fn a_change_shows_with_its_neighbours_and_so_does_taking_it_back() {
     let (file, edit) = (Call::Read("/p/a.rs"), (Call::Other, String::new()));
     let texts = sent(&[(file, read(&old, 1)), edit.clone(), (file, read(&new, 1)), edit, (file, read(&old, 1))]);
     let want = format!(
-        "<content>\n[… same as lines 1-29 of read `a.rs`, 2 results up; repeat this call to see all]\n30: {}\n31: one\n32: two\n\
+        "<content>\n[… same as lines 1-29 of this file, 2 results up; repeat this call to see all]\n30: {}\n31: one\n32: two\n\
          33: {}\n[… same as lines 33-60 there; here 34-61]\n</content>",
         old[29], old[31]
     );

@@ -17,20 +17,22 @@ case $1 in git | dotnet | docker | kubectl)
 esac
 [ $# = 2 ] && [ "$1" = -c ] || { real "$@"; exit; }
 
-# Hypa picks its filter by the program's name, so the runner is given that name.
-if [ -n "$OPENCODE_RELAY_HYPA_RUN" ] && folder=$(mktemp -d "$OPENCODE_RELAY_HYPA_RUN.XXXXXX"); then
-  program=${2%% *}
-  name=${program##*/}
-  case $name in '' | .* | *[!A-Za-z0-9_.+-]*) name=command program= ;; esac
-  printf 'exec %s\n' "$2" > "$folder/.command"
-  ln -s "${0%/*}/hypa-runner" "$folder/$name"
-  set -- -c "$(quoted "$folder/$name") ${2#"$program"}"
-else
-  folder=
-fi
+# The runner stands in for the program. Hypa picks its filter by a bare name, so the runner is found on PATH by that.
+program=${2%% *} folder= front=
+case $program in '' | *[!A-Za-z0-9_./+-]*) ;; *)
+  [ -n "$OPENCODE_RELAY_HYPA_RUN" ] && folder=$(mktemp -d "$OPENCODE_RELAY_HYPA_RUN.XXXXXX")
+esac
 unset OPENCODE_RELAY_HYPA_RUN
-real "$@" --timeout-ms 604800000
+if [ -n "$folder" ]; then
+  printf '%s\n' "$program" > "$folder/.program"
+  case $program in
+    */*) set -- -c "$(quoted "$folder/program")${2#"$program"}" && program=program ;;
+    *) front=$folder: ;;
+  esac
+  ln -s "${0%/*}/hypa-runner" "$folder/$program"
+fi
+(PATH=$front$PATH && real "$@" --timeout-ms 604800000)
 status=$?
-# After a signal the plugin still needs what was printed.
-[ -n "$folder" ] && [ -e "$folder/.ended" ] && rm -rf "$folder"
+# A timeout ends this script before here, so the plugin finds what was printed.
+[ -z "$folder" ] || rm -rf "$folder"
 exit $status
