@@ -265,6 +265,7 @@ export declare function hypaOffer(call: ToolCall, options?: Record<string, unkno
 export interface HypaOffer {
   command: string
   workdir?: string
+  isBackground: boolean
 }
 
 export interface HypaOptions {
@@ -380,6 +381,8 @@ export declare function rewriteAsync(call: RewriteCall): Promise<Rewrite>
 export interface RewriteCall {
   command: string
   workdir?: string
+  /** Such a command may be denied, but is never rewritten. */
+  isBackground?: boolean
   /** The plugin's options. The `OPENCODE_HYPA_*` variables win over them. */
   options?: { binary?: string, rewriteTimeoutMs?: number, askNonInteractive?: 'allow' | 'deny', enabled?: boolean }
   /**
@@ -400,6 +403,25 @@ export interface RewriteRecord {
 
 /** Checks the arguments, runs one of the plugin's tools on another thread, and gives the text for the model. */
 export declare function runTool(call: OwnToolCall, onProgress?: (line: string) => void): Promise<string>
+
+export interface SentResult {
+  tool: string
+  /** The call's command, pattern or path. */
+  subject?: string
+  /** Absent if the request does not hold it, as after pruning. */
+  output?: string
+  /** What the host adds apart from the output, such as the exit status. */
+  remark?: string
+  /** The call was refused, or the tool threw. */
+  isError?: boolean
+  /** Calls that the model made together have the same one. */
+  step: number
+}
+
+export interface SentResults {
+  /** Every tool result of one request, in order. */
+  results: Array<SentResult>
+}
 
 export interface Session {
 
@@ -488,6 +510,9 @@ export type Verdict =
   changes: Record<string, string> }
   | { decision: 'deny'; /** Why, and what to do instead. */
   reason: string }
+
+/** For each result, the text to send in this request if that differs: references stand for what an earlier one shows. */
+export declare function withoutRepeats(call: SentResults): Array<string | undefined | null>
 
 /** Reports on the session's worktree, or updates, undoes, merges or discards it. */
 export declare function worktree(call: WorktreeRequest): WorktreeReport

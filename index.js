@@ -878,5 +878,6 @@ module.exports.switchProject = nativeBinding.switchProject
 module.exports.takeNotes = nativeBinding.takeNotes
 module.exports.toolDefinitions = nativeBinding.toolDefinitions
 module.exports.toolFailed = nativeBinding.toolFailed
+module.exports.withoutRepeats = nativeBinding.withoutRepeats
 module.exports.worktree = nativeBinding.worktree
 module.exports.adapter = nativeBinding.adapter

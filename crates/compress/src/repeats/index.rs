@@ -1,6 +1,5 @@
 //! Finds where a run of lines was shown before, in time that does not grow with the conversation.
 
-use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, Hasher};
 use std::ops::Range;
@@ -11,8 +10,8 @@ use super::lines::Line;
 const KEY_LINES: usize = 6;
 /// Only the latest places with the same start are compared.
 const MOST_TRIED: usize = 32;
-/// With one, a file that was read in many parts comes back as a patchwork. With more, a reader loses the thread.
-const MOST_HOPS: u8 = 2;
+/// With fewer, a file that was read in many parts comes back as a patchwork. With more, a reader loses the thread.
+const MOST_HOPS: u8 = 3;
 
 #[derive(Default)]
 pub(super) struct Index {
@@ -33,13 +32,12 @@ impl Index {
         }
     }
 
-    /// The start and the length of the longest earlier run that equals the one at `at`. Of equals, the latest that is spelt out.
-    pub fn longest(&self, lines: &[Line], at: usize) -> Option<(usize, usize)> {
-        let latest = self.latest.get(&key(&lines[at..])?).copied();
+    /// The start and the length of each earlier run that equals the one at `at`, the latest first.
+    pub fn runs(&self, lines: &[Line], at: usize) -> impl Iterator<Item = (usize, usize)> {
+        let latest = key(&lines[at..]).and_then(|key| self.latest.get(&key).copied());
         let places = std::iter::successors(latest, |place| self.earlier[*place as usize]).take(MOST_TRIED);
-        let runs = places.map(|place| (place as usize, common_length(&lines[place as usize..], &lines[at..])));
+        let runs = places.map(move |place| (place as usize, common_length(&lines[place as usize..], &lines[at..])));
         runs.filter(|(_, length)| *length >= KEY_LINES)
-            .min_by_key(|&(place, length)| (Reverse(length), lines[place + length / 2].hops))
     }
 }
 

@@ -2,13 +2,14 @@
 //!
 //! A result's text depends only on the results before it, so a request's beginning never changes and prompt caches
 //! hold. Nothing is remembered between requests, so a reference can only point at text that its own request holds.
-//! The text is never more than two references away, and what has changed is shown with its neighbours.
+//! The text is never more than three references away, and what has changed is shown with its neighbours.
 
 mod index;
 mod lines;
 #[cfg(test)]
 mod tests;
 
+use std::cmp::Reverse;
 use std::ops::Range;
 
 use index::Index;
@@ -78,9 +79,9 @@ struct Request<'a> {
     starts: Vec<usize>,
     index: Index,
     step: Step<'a>,
+    last_step: Step<'a>,
     /// The first result that may say how to get the whole.
     next_hint: usize,
-    last_step: Step<'a>,
 }
 
 /// Lines that equal those from `source` on.
@@ -98,13 +99,13 @@ impl<'a> Request<'a> {
             return None;
         }
         lines::split(result.output, result.call, &mut self.lines);
-        let runs = self.runs_from(start);
+        let (runs, views) = self.runs_from(start, result.call);
         // A text that quotes a reference could not be told from one that has one.
         let may_change =
             !runs.is_empty() && !self.is_wanted_whole(result.call, start) && !result.output.contains(OPENING);
         let hidden = if may_change { self.parts_to_hide(result, start, &runs) } else { Vec::new() };
         let text = (!hidden.is_empty()).then(|| self.render(start, &hidden));
-        runs.iter().for_each(|run| self.mark_changes(result.call, run));
+        runs.iter().chain(&views).for_each(|run| self.mark_changes(result.call, run));
         self.step.shortened.extend(text.is_some().then_some((result.call, start..self.lines.len())));
         for (at, source) in hidden.into_iter().flat_map(|run| run.lines.zip(run.source..)) {
             self.lines[at].hops = self.lines[source].hops + 1;
@@ -132,14 +133,24 @@ impl<'a> Request<'a> {
         self.starts.partition_point(|start| *start <= line) - 1
     }
 
-    fn runs_from(&self, mut at: usize) -> Vec<Run> {
-        let mut runs = Vec::new();
+    /// The longest run at each place, and besides those, the runs in other results of the same call.
+    fn runs_from(&self, mut at: usize, call: Call) -> (Vec<Run>, Vec<Run>) {
+        let (mut runs, mut views, mut found) = (Vec::new(), Vec::new(), Vec::new());
         while at < self.lines.len() {
-            let found = self.index.longest(&self.lines, at);
-            runs.extend(found.map(|(source, length)| Run { lines: at..at + length, source }));
-            at += found.map_or(1, |(_, length)| length);
+            found.extend(
+                self.index.runs(&self.lines, at).map(|(source, length)| Run { lines: at..at + length, source }),
+            );
+            // Of equals, the latest that is spelt out.
+            found.sort_by_key(|run| (Reverse(run.lines.len()), self.lines[run.source + run.lines.len() / 2].hops));
+            let mut best_first = found.drain(..);
+            let best = best_first.next();
+            at = best.as_ref().map_or(at + 1, |run| run.lines.end);
+            runs.extend(best);
+            views.extend(
+                best_first.filter(|run| run.lines.end == at && self.results[self.result_of(run.source)].call == call),
+            );
         }
-        runs
+        (runs, views)
     }
 
     /// Whether the new text parts from the old one above the run, and below it.
@@ -154,7 +165,8 @@ impl<'a> Request<'a> {
 
     /// So that a change which is taken back shows too.
     fn mark_changes(&mut self, call: Call, run: &Run) {
-        if matches!((call, self.results[self.result_of(run.source)].call), (Call::Read(a), Call::Read(b)) if file_name(a) != file_name(b))
+        if let (Call::Read(path), Call::Read(other)) = (call, self.results[self.result_of(run.source)].call)
+            && file_name(path) != file_name(other)
         {
             return;
         }
@@ -237,7 +249,7 @@ impl<'a> Request<'a> {
         text
     }
 
-    /// ``[… same as lines 3-40 of `cat a.py`, 2 results up; here lines 5-42``
+    /// ``[… same as lines 3-40 of `cat a.py`, 2 results up; here 5-42``
     fn reference(&self, run: &Run, is_named_above: bool) -> String {
         let result = self.result_of(run.source);
         let span = |first: usize| format!("lines {first}-{}", first + run.lines.len() - 1);

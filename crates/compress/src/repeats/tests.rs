@@ -151,6 +151,21 @@ fn a_change_shows_with_its_neighbours_and_so_does_taking_it_back() {
 }
 
 #[test]
+fn a_line_shows_each_time_that_it_changes() {
+    let versions = [0, 1, 0, 1, 2, 1, 1, 0, 2, 2, 0];
+    let calls = versions.map(|version| {
+        let mut lines = source(60);
+        lines[30] = format!("version {version}");
+        [(Call::Read("a.rs"), read(&lines, 1)), (Call::Other, String::new())]
+    });
+    let texts = sent(calls.as_flattened());
+    for at in (1..versions.len()).filter(|&at| versions[at] != versions[at - 1]) {
+        let text = texts[at * 2].as_ref().unwrap();
+        assert!(text.contains(&format!("31: version {}", versions[at])), "read {at}: {text}");
+    }
+}
+
+#[test]
 fn what_the_model_needs_whole_comes_whole() {
     let lines = source(90);
     let part = |from: usize, to: usize| (Call::Read("a.rs"), read(&lines[from..to], from + 1));
