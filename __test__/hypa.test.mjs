@@ -128,12 +128,11 @@ onBoth(needs(test, "hypa"))("the real Hypa runs in the real opencode, confined",
 onBoth(needs(test, "hypa"))("under the real Hypa, a timeout keeps the output, a job does not hang the call, and a script needs no #!", async (t, { runOpencode }) => {
   const files = { slow: "#!/bin/sh\necho so far; sleep 60", job: "#!/bin/sh\nsleep 60 &\necho $! > pid; echo started", plain: "[[ 1 ]] && echo ran" };
   const home = await makeHome(t, { files });
-  put(home.bin, { pytest: `#!/bin/sh\ncat <<'END'\n${samples.pytest.output}END` });
-  const commands = [["./slow", 4000], ["./job", 30_000], ["chmod +x plain && ./plain"], ["pytest"], ["kill $(cat pid)"]];
+  const commands = [["./slow", 4000], ["./job", 30_000], ["chmod +x plain && ./plain"], ["seq -f file%g 60 | xargs touch"], ["git status"], ["kill $(cat pid)"]];
   const steps = [{ tool: "switch_project", args: { project_id: "app" } }, ...commands.map(([command, timeout]) => ({ tool: "bash", args: { command, timeout } }))];
   const { results } = await runOpencode(home, { steps, env: { OPENCODE_HYPA_BIN: find("hypa") } });
   t.regex(results[1].text, /^\[hypa [^]*\nso far\n[^]*timeout/);
   t.regex(results[2].text, /^\[hypa .*\n\nstarted\s*$/);
   t.regex(results[3].text, /^\[hypa .*\n+ran\s*$/);
-  t.regex(results[4].text, /\[hypa: \d+→\d+ tok, -[5-9]\d%|-100%/, "Hypa still knows the program");
+  t.regex(results[5].text, /reducer=git-status/, "Hypa still knows the program");
 });

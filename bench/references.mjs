@@ -10,7 +10,7 @@ import { duration, median, row, table, timed, verdict } from "./measure.mjs";
 
 const self = fileURLToPath(import.meta.url);
 /** Of the text below, with o200k_base. */
-const BYTES_PER_TOKEN = 3.3;
+const BYTES_PER_TOKEN = 3.14;
 const TARGET = { tokens: 200_000, ms: 5 };
 
 /** Reads, edits and test runs. Every other read is of a file that was read before, and has changed. @param {number} tokens */

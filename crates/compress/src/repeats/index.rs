@@ -21,6 +21,11 @@ pub(super) struct Index {
 }
 
 impl Index {
+    pub fn with_room_for(lines: usize) -> Self {
+        let latest = HashMap::with_capacity_and_hasher(lines, BuildHasherDefault::default());
+        Self { latest, earlier: Vec::with_capacity(lines) }
+    }
+
     /// Offers a result's lines to later ones.
     pub fn add(&mut self, lines: &[Line], result: Range<usize>) {
         self.earlier.resize(lines.len(), None);

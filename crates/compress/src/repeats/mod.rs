@@ -52,7 +52,9 @@ pub struct ToolResult<'a> {
 
 /// For each of a request's results, in order, the text to send if that differs. `verbatim` is the user's.
 pub fn without_repeats(results: &[ToolResult], verbatim: &[Pattern]) -> Vec<Option<String>> {
-    let mut request = Request { results, verbatim, ..Request::default() };
+    let count = results.iter().map(|result| result.output.bytes().filter(|byte| *byte == b'\n').count() + 1).sum();
+    let (lines, index) = (Vec::with_capacity(count), Index::with_room_for(count));
+    let mut request = Request { results, verbatim, lines, index, ..Request::default() };
     let mut texts = Vec::with_capacity(results.len());
     for step in results.chunk_by(|a, b| a.step == b.step) {
         request.last_step = std::mem::take(&mut request.step);

@@ -6,7 +6,6 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use sys::{Result, files, os, paths};
@@ -17,7 +16,7 @@ use crate::session::binding::SESSIONS;
 
 const FOLDER: &str = "output";
 const TALLY: &str = "output-tally";
-const LAST_REQUEST: &str = "output-request.json";
+const REQUESTS: &str = "output-requests";
 const LAST_SWEEP: &str = "output-swept";
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -61,32 +60,38 @@ pub(crate) fn sweep(context: &Context) {
 }
 
 /// In bytes.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default)]
 pub(crate) struct Tally {
     pub outputs: usize,
     pub before: u64,
     pub after: u64,
 }
 
-/// Each request repeats the one before it, so the latest tells what references save.
-pub(super) fn record_request(session: &Session, tally: &Tally) {
-    let file = session.own_file(LAST_REQUEST);
-    if tally.outputs == 0 {
-        _ = std::fs::remove_file(file);
-    } else if session.context.secure_state().is_ok() {
-        _ = files::write_json(&file, tally);
+/// Each request repeats the one before it, so the last line tells what references save. Replacing a file would wait for the disk.
+pub(super) fn record_request(session: &Session, &Tally { outputs, before, after }: &Tally) {
+    let file = session.own_file(REQUESTS);
+    if files::exists(&file) || outputs > 0 && session.context.secure_state().is_ok() {
+        append(&file, &format!("{outputs} {before} {after}\n"));
     }
 }
 
 pub(crate) fn last_request(session: &Session) -> Tally {
-    files::read_json(&session.own_file(LAST_REQUEST)).ok().flatten().unwrap_or_default()
+    let text = std::fs::read_to_string(session.own_file(REQUESTS)).unwrap_or_default();
+    let figures = text.lines().next_back().unwrap_or_default().split(' ').flat_map(str::parse);
+    match figures.collect::<Vec<u64>>()[..] {
+        [outputs, before, after] if outputs > 0 => Tally { outputs: outputs as usize, before, after },
+        _ => Tally::default(),
+    }
+}
+
+pub(super) fn count(session: &Session, before: usize, after: usize) {
+    append(&session.family_file(TALLY), &format!("{before} {after}\n"));
 }
 
 /// One short append, so that concurrent calls need no lock.
-pub(super) fn count(session: &Session, before: usize, after: usize) {
-    let file = session.family_file(TALLY);
-    let opened = files::in_parent(&file, || os::with_mode(0o600).append(true).create(true).open(&file));
-    _ = opened.and_then(|mut tally| tally.write_all(format!("{before} {after}\n").as_bytes()));
+fn append(file: &std::path::Path, line: &str) {
+    let opened = files::in_parent(file, || os::with_mode(0o600).append(true).create(true).open(file));
+    _ = opened.and_then(|mut tally| tally.write_all(line.as_bytes()));
 }
 
 pub(crate) fn tally(session: &Session) -> Tally {
