@@ -63,3 +63,11 @@ test("arguments of any shape give a verdict or an exception, and never harm the 
   t.is(await session.run("echo alive"), "alive");
   t.is(session.host.printed, "");
 });
+
+test("the types give the session's fields to every argument that takes them", (t) => {
+  const sources = fs.readdirSync(`${packageRoot}/src`).map((name) => fs.readFileSync(`${packageRoot}/src/${name}`, "utf8"));
+  const taken = [...sources.join("").matchAll(/^session_call!\((optional )?(\w+)/gm)].filter(([, , name]) => name !== "Session");
+  const wanted = taken.map(([, optional, name]) => `${name} extends ${optional ? "Partial<Session>" : "Session"}`);
+  const declared = fs.readFileSync(`${packageRoot}/index.d.ts`, "utf8").match(/\w+ extends (Partial<Session>|Session)/g);
+  t.deepEqual(declared.sort(), wanted.sort());
+});

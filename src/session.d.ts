@@ -19,6 +19,7 @@ export interface FailedCall extends Session {}
 export interface FinishedCall extends Session {}
 export interface OwnToolCall extends Session {}
 export interface Registration extends Session {}
+export interface SentResults extends Session {}
 export interface ShellStart extends Session {}
 export interface Switch extends Session {}
 export interface ToolCall extends Session {}
