@@ -20,8 +20,8 @@ function conversation(tokens) {
     const file = Math.floor(step / 6);
     const source = (/** @type {number} */ n) => `${n + 1}:     const ${name(n)} = await load${file}(options, ${n === step % 150 ? "null" : n});`;
     const [tool, input, output] = [
-      ["read", { filePath: `/work/app/src/${name(file)}.ts` }, `<content>\n${lines(150, source)}</content>`],
-      ["edit", { filePath: `/work/app/src/${name(file)}.ts` }, "Edit applied successfully."],
+      ["read", { filePath: `/project/src/${name(file)}.ts` }, `<content>\n${lines(150, source)}</content>`],
+      ["edit", { filePath: `/project/src/${name(file)}.ts` }, "Edit applied successfully."],
       ["bash", { command: "cd app && npm test 2>&1 | tail -40" }, `${lines(30, (n) => `    at ${name(n)} (src/${name(n)}.ts:${n}:7)`)}${step} failed ✕\n`],
     ][step % 3];
     bytes += String(output).length;
