@@ -60,7 +60,7 @@ test("[permissions] come after the user's rules, and the user's skills and skill
     { action: "write", resource: "*.lock", effect: "deny" },
   ];
   const skill = (name) => `---\nname: ${name}\ndescription: Does it\n---\nSteps of ${name}.\n`;
-  const files = { ".claude/skills/risky/SKILL.md": skill("risky"), noisy: `#!/bin/sh\necho '${lines(400, (n) => ` ✓ case ${n}`)}'` };
+  const files = { ".claude/skills/risky/SKILL.md": skill("risky"), noisy: `#!/bin/sh\necho '${lines(400, (n) => ` ✓ case ${n}`)}400 tests passed'` };
   const home = await makeHome(t, { files, config: { permissions: { enabled: true, rules } } });
   put(home.dir, { "mine/own/SKILL.md": skill("own"), "mine/own/more.md": "More steps.", "chat/.keep": "" });
   const permission = { bash: "ask", external_directory: { "*": "ask", "~/mine/*": "allow" }, skill: { risky: "deny" } };
@@ -155,7 +155,7 @@ test("one server keeps its sessions and directories apart, and leaves the user's
 });
 
 test("a background command is confined, its late output is shortened, and its commit is published", async (t) => {
-  const noisy = lines(3000, (n) => (n === 500 ? "Error: no such module" : ` ✓ case ${n}`));
+  const noisy = `${lines(3000, (n) => (n === 500 ? "Error: no such module" : ` ✓ case ${n}`))}2999 tests passed\n`;
   const home = await makeHome(t, { files: { noisy, "a.txt": "alpha\n", run: "#!/bin/sh\ncat noisy" } });
   const session = await (await startServer(t, home)).open();
   const inBackground = (command) => call("bash", { command, background: true });
