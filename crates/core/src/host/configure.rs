@@ -61,14 +61,18 @@ pub fn configure_host(runtime: &Runtime, directory: &Path, mut host: HostConfig)
     let loaded = runtime.context();
     let context = loaded.clone().or_else(|_| Context::defaults(runtime).map(Into::into))?;
     let mut facts = context.memory.lock::<HostFacts>();
-    let folders = host.skill_paths.iter().map(|folder| paths::absolute(folder, directory, &context.home)).collect();
-    facts.skill_folders.insert(paths::resolve(directory), folders);
+    let folders: Vec<_> =
+        host.skill_paths.iter().map(|folder| paths::absolute(folder, directory, &context.home)).collect();
+    let earlier = facts.skill_folders.insert(paths::resolve(directory), folders.clone());
     facts.rules.insert(paths::resolve(directory), host.permission.as_ref().map(Rules::parse).unwrap_or_default());
     match loaded {
         Ok(_) => facts.without_permissions.remove(directory),
         Err(_) => facts.without_permissions.insert(directory.into()),
     };
     drop(facts);
+    // The policy opens the skills' folders, and is worked out once for each context.
+    let context =
+        if earlier.unwrap_or_default() == folders { context } else { runtime.fresh_context().unwrap_or(context) };
     if !context.serves(directory) {
         if context.config.general.enabled && context.config.output.is_on() {
             host.permission = Some(with_saved_outputs(&context, as_map(host.permission.take())).into());
