@@ -3,7 +3,7 @@
 //! ```text
 //! app/a.py:11
 //! app/a.py:11
-//!   /work/app/a.py:11: DeprecationWarning: …
+//!   /project/a.py:11: DeprecationWarning: …
 //! ```
 
 use crate::fold::{Fate, Line};
